@@ -1,0 +1,47 @@
+//! The size that a result must keep to.
+
+use serde::Deserialize;
+
+/// A number of o200k tokens that is large enough to hold a notice and some text.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd)]
+#[serde(try_from = "usize")]
+pub struct Budget(usize);
+
+/// A budget below [`Budget::MIN`].
+#[derive(Debug, thiserror::Error)]
+#[error("a budget must be at least {} tokens, not {}", Budget::MIN.0, .0)]
+pub struct BudgetTooSmall(usize);
+
+impl Budget {
+    /// The smallest budget. Below it, the notice would leave no room for text.
+    pub const MIN: Self = Self(100);
+
+    /// Checks that `tokens` is a usable budget.
+    pub const fn new(tokens: usize) -> Result<Self, BudgetTooSmall> {
+        if tokens < Self::MIN.0 { Err(BudgetTooSmall(tokens)) } else { Ok(Self(tokens)) }
+    }
+
+    /// Returns a budget of `tokens`, or [`Budget::MIN`] if that is more.
+    pub const fn at_least(tokens: usize) -> Self {
+        if tokens < Self::MIN.0 { Self::MIN } else { Self(tokens) }
+    }
+
+    /// Returns the number of tokens.
+    pub const fn tokens(self) -> usize {
+        self.0
+    }
+
+    /// Returns the most text worth trying to fit. Ordinary text has about four bytes a token; runs
+    /// of one character have up to 128, and are slow to count.
+    pub(crate) const fn bytes(self) -> usize {
+        self.0.saturating_mul(8)
+    }
+}
+
+impl TryFrom<usize> for Budget {
+    type Error = BudgetTooSmall;
+
+    fn try_from(tokens: usize) -> Result<Self, BudgetTooSmall> {
+        Self::new(tokens)
+    }
+}

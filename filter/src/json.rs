@@ -1,0 +1,87 @@
+//! Reads one level of raw JSON at a time, leaving the values as they were written.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::{Deserialize, Deserializer, Error, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+/// An object's keys and raw values, in source order and with any duplicates.
+#[derive(Debug, Default)]
+pub struct Members<'a>(pub Vec<(Cow<'a, str>, &'a str)>);
+
+/// Returns the members of `json`, if it is an object.
+pub fn members(json: &str) -> Option<Vec<(Cow<'_, str>, &str)>> {
+    serde_json::from_str::<Members>(json).ok().map(|members| members.0)
+}
+
+/// Returns the raw elements of `json`, if it is an array.
+pub fn elements(json: &str) -> Option<Vec<&str>> {
+    let elements: Vec<&RawValue> = serde_json::from_str(json).ok()?;
+    Some(elements.into_iter().map(RawValue::get).collect())
+}
+
+/// Returns the text of `json`, if it is a string.
+///
+/// JavaScript servers that cut a string inside an emoji send half a surrogate pair. That becomes
+/// U+FFFD instead of hiding the whole string from the budget.
+pub fn string(json: &str) -> Option<Cow<'_, str>> {
+    let inner = json.strip_prefix('"')?.strip_suffix('"')?;
+    if !inner.contains('\\') {
+        return Some(Cow::Borrowed(inner));
+    }
+    serde_json::Deserializer::from_str(json).deserialize_bytes(LossyText).ok().map(Cow::Owned)
+}
+
+struct LossyText;
+
+impl Visitor<'_> for LossyText {
+    type Value = String;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a string")
+    }
+
+    fn visit_bytes<E: Error>(self, bytes: &[u8]) -> Result<String, E> {
+        Ok(String::from_utf8_lossy(bytes).into_owned())
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Members<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Members::default())
+    }
+}
+
+impl<'de: 'a, 'a> Visitor<'de> for Members<'a> {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
+            let key = string(key.get()).ok_or_else(|| Error::custom("a key must be a string"))?;
+            self.0.push((key, value.get()));
+        }
+        Ok(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn members_keep_order_duplicates_and_number_text() {
+        let found = members(r#"{"b": 1.50, "\u0061": [ 1 ], "b": 1e400}"#).unwrap();
+        assert_eq!(found, [("b".into(), "1.50"), ("a".into(), "[ 1 ]"), ("b".into(), "1e400")]);
+    }
+
+    #[test]
+    fn half_a_surrogate_pair_keeps_the_rest_of_the_string() {
+        let text = string(r#""cut \ud83d here\n""#).unwrap();
+        assert!(text.starts_with("cut \u{fffd}") && text.ends_with(" here\n"));
+    }
+}

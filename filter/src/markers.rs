@@ -1,0 +1,148 @@
+//! The lines that the hub adds to text, and how to recognise them again.
+
+use std::ops::RangeInclusive;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+/// About what a gap marker costs, for planning a view. The finished view is counted exactly.
+pub(crate) const GAP_TOKENS: usize = 18;
+
+/// How the reader of a view can get what was left out.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Retrieval {
+    /// By calling `scp_get_more`.
+    GetMore,
+    /// Only by repeating the call, which changes nothing.
+    CallAgain,
+    /// Not at all: `scp_get_more` is hidden, and the call may have had an effect.
+    Unavailable,
+}
+
+/// Why a view doesn't show what its reader may expect.
+#[derive(Clone, Copy)]
+pub(crate) enum Remark {
+    RepeatsWithheld,
+    NoMatch,
+}
+
+/// The first line of a view.
+pub(crate) struct Notice<'a> {
+    pub request_id: &'a str,
+    pub retrieval: Retrieval,
+    pub shown: usize,
+    pub total: usize,
+    pub tokens_left_out: usize,
+    pub remark: Option<Remark>,
+}
+
+impl Notice<'_> {
+    pub fn line(&self) -> String {
+        let Self { request_id, shown, total, .. } = self;
+        let left_out = rounded(self.tokens_left_out);
+        let remark = match self.remark {
+            Some(Remark::RepeatsWithheld) => " Text sent earlier isn't repeated.",
+            Some(Remark::NoMatch) => " No word of the query occurs.",
+            None => "",
+        };
+        let advice = match self.retrieval {
+            Retrieval::GetMore => "For more, call scp_get_more with offset, query, grep or lines.",
+            Retrieval::CallAgain => "For other parts, call again with another _scp.intent.",
+            Retrieval::Unavailable => "This client can't fetch the rest.",
+        };
+        format!(
+            "[scp: partial view, {shown} of {total} chunks, request_id={request_id}, about \
+             {left_out} tokens left out.{remark} The source is intact. {advice}]\n"
+        )
+    }
+}
+
+/// Marks text left out from byte `offset`, and says where in a JSON document the view goes on.
+pub(crate) fn gap(
+    offset: usize,
+    lines: Option<RangeInclusive<usize>>,
+    path: Option<&str>,
+) -> String {
+    let lines = lines.map(|lines| format!(", {}", line_span(lines))).unwrap_or_default();
+    let path = path.map(|path| format!("; resumes in {path} ")).unwrap_or_default();
+    format!("[scp: gap, offset={offset}{lines}{path}]\n")
+}
+
+/// The first line of a page, where `holds` says what is on it.
+pub(crate) fn page(request_id: &str, holds: &str, next_offset: Option<usize>) -> String {
+    match next_offset {
+        Some(offset) => format!(
+            "[scp: page, {holds}, request_id={request_id}. To go on, add offset={offset}.]\n"
+        ),
+        None => format!("[scp: page, {holds}, request_id={request_id}. This is the end.]\n"),
+    }
+}
+
+pub(crate) fn line_span(lines: RangeInclusive<usize>) -> String {
+    match lines.into_inner() {
+        (first, last) if first == last => format!("line {first}"),
+        (first, last) => format!("lines {first}-{last}"),
+    }
+}
+
+/// Whether any string in `json` holds a notice or a gap marker, however it is escaped.
+pub fn holds_marker(json: &str) -> bool {
+    static MARKER: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        let [head, view, page, gap] =
+            ["[scp: ", "partial view,", "page,", "gap,"].map(any_spelling);
+        Regex::new(&format!("{head}(?:{view}|{page}|{gap})")).ok()
+    });
+    MARKER.as_ref().is_none_or(|marker| marker.is_match(json))
+}
+
+/// A pattern for ASCII `text` in a JSON string, where each character may be a `\u` escape.
+fn any_spelling(text: &str) -> String {
+    text.bytes().map(|byte| format!(r"(?:\x{byte:02x}|\\u00(?i-u:{byte:02x}))")).collect()
+}
+
+/// Writes an estimate with three significant digits and thousands separators.
+fn rounded(number: usize) -> String {
+    let step = 10usize.pow(number.max(1).ilog10().saturating_sub(2));
+    let mut digits = ((number + step / 2) / step * step).to_string();
+    for at in (1..digits.len()).rev().skip(2).step_by(3) {
+        digits.insert(at, ',');
+    }
+    digits
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn every_marker_is_recognised() {
+        let notice = Notice {
+            request_id: "req_1",
+            retrieval: Retrieval::GetMore,
+            shown: 1,
+            total: 2,
+            tokens_left_out: 3,
+            remark: None,
+        };
+        for line in [notice.line(), gap(7, Some(1..=2), None), page("req_1", "line 1", None)] {
+            assert!(
+                holds_marker(&json!({ "edits": [format!("a\n{line}b")] }).to_string()),
+                "{line}"
+            );
+        }
+        assert!(holds_marker(r#"{"text":"\u005Bscp:\u0020gap, offset=3]"}"#));
+    }
+
+    #[test]
+    fn talk_of_scp_is_no_marker() {
+        assert!(!holds_marker(r#"{"text":"[scp: copy failed] scp: gap, [scp]"}"#));
+    }
+
+    #[test]
+    fn estimates_are_rounded() {
+        let written = [0, 999, 1_234, 11_649, 9_996_000].map(rounded);
+        assert_eq!(written, ["0", "999", "1,230", "11,600", "10,000,000"]);
+    }
+}

@@ -1,0 +1,190 @@
+use proptest::prelude::*;
+use serde_json::json;
+
+use super::*;
+use crate::testing::{REQUEST_ID, any_budget, any_text, seeded};
+use crate::tokens::reference;
+
+fn request(budget: usize, intent: &str) -> Request<'_> {
+    Request {
+        query: Query { intent, context: "" },
+        ..Request::new(REQUEST_ID, Budget::at_least(budget))
+    }
+}
+
+fn view_of(text: &str, request: &Request<'_>) -> String {
+    match fit(&Content::text(text), request) {
+        Fitted::Trimmed { view, .. } => view.text,
+        other => panic!("not trimmed: {other:?}"),
+    }
+}
+
+fn with_structured<'a>(texts: &[&'a str], structured: &'a str) -> Content<'a> {
+    let parts = texts.iter().map(|&text| Part::Text { text: text.into(), uri: None });
+    Content::new(parts.collect(), Some(structured))
+}
+
+fn log(lines: usize) -> String {
+    (1..=lines).map(|line| format!("worker {line} finished its job normally\n")).collect()
+}
+
+/// Checks that each excerpt is source text that ends just where the next marker's gap starts.
+fn assert_excerpts_are_verbatim(view: &str, source: &str) {
+    let mut pieces = view.split_once('\n').unwrap().1.split("[scp: gap, offset=");
+    let mut excerpt = pieces.next().unwrap();
+    for piece in pieces {
+        let (marker, next) = piece.split_once("]\n").unwrap();
+        let offset: usize = marker.split([',', ';']).next().unwrap().parse().unwrap();
+        let before = &source[..offset];
+        assert!(before.ends_with(excerpt) || before.ends_with(&excerpt[..excerpt.len() - 1]));
+        excerpt = next;
+    }
+    assert!(source.ends_with(excerpt));
+}
+
+proptest! {
+    #![proptest_config(seeded(200))]
+
+    #[test]
+    fn views_are_bounded_and_verbatim(text in any_text(), budget in any_budget(), intent in "[a-z 語]{0,12}") {
+        match fit(&Content::text(&text), &request(budget.tokens(), &intent)) {
+            Fitted::Trimmed { view, document } => {
+                prop_assert!(reference(&text) > budget.tokens());
+                prop_assert_eq!(view.tokens, reference(&view.text));
+                prop_assert!(view.tokens <= budget.tokens());
+                prop_assert_eq!(document.passages().collect::<String>(), text.as_str());
+                assert_excerpts_are_verbatim(&view.text, &text);
+            }
+            whole => prop_assert!(whole.tokens() == reference(&text) && whole.tokens() <= budget.tokens()),
+        }
+    }
+}
+
+#[test]
+fn the_intent_picks_the_passage_and_markers_name_its_place() {
+    let text =
+        log(2000).replace("worker 1200 finished", "worker 1200 deadlocked, and never finished");
+    let view = view_of(&text, &request(1000, "Was there a deadlock?"));
+    let lines: Vec<_> = view.lines().collect();
+    assert!(view.contains("worker 1200 deadlocked"));
+    let first_shown: usize = lines[2].split(' ').nth(1).unwrap().parse().unwrap();
+    assert_eq!(lines[1], format!("[scp: gap, offset=0, lines 1-{}]", first_shown - 1));
+    assert!(reference(&view) < 500, "irrelevant text fills the view");
+}
+
+#[test]
+fn with_no_intent_the_start_the_end_and_the_context_are_kept() {
+    let text = log(2000).replace("worker 1200 ", "worker zebra ");
+    let query = Query { intent: "", context: "zebra" };
+    let view = view_of(&text, &Request { query, ..request(1500, "") });
+    assert!(["worker 1 ", "worker zebra ", "worker 2000 "].iter().all(|part| view.contains(part)));
+}
+
+#[test]
+fn an_intent_that_matches_nothing_is_reported() {
+    assert!(view_of(&log(2000), &request(500, "giraffe")).contains("No word of the query occurs."));
+}
+
+#[test]
+fn a_json_record_stays_whole_under_its_path() {
+    let users: Vec<_> = (0..500)
+        .map(|id| json!({ "id": id, "bio": "text ".repeat(60), "name": format!("user{id}") }))
+        .collect();
+    let document = json!({ "data": { "users": users } });
+    for text in [
+        format!("{document}"),
+        format!("{document:#}"),
+        format!("\u{feff}{document:#}").replace('\n', "\r\n"),
+    ] {
+        let view = view_of(&text, &request(200, "user321"));
+        let compact: String = view.split_whitespace().collect();
+        assert!(view.contains("resumes in $.data.users[321] ]"), "{view}");
+        assert!(
+            compact.contains(r#""id":321,"name":"user321"}"#) && compact.contains(r#"{"bio":"#),
+            "{view}"
+        );
+    }
+}
+
+#[test]
+fn sentences_are_found_in_one_long_line() {
+    let japanese =
+        format!("{0}会議は金曜日に京都で開かれます。{0}", "今日は良い天気です。".repeat(2000));
+    assert!(
+        view_of(&japanese, &request(300, "京都の会議"))
+            .contains("会議は金曜日に京都で開かれます。")
+    );
+    let english = format!("{0}The vault code is 4471. {0}", "Nothing happens here. ".repeat(2000));
+    assert!(view_of(&english, &request(120, "vault code")).contains("The vault code is 4471."));
+}
+
+#[test]
+fn no_text_escapes_the_budget() {
+    let deep = "[".repeat(200_000) + &"]".repeat(200_000);
+    let long_key = json!({ "k".repeat(300_000): [1], "b": 2 }).to_string();
+    let spaced = format!("[1,{}2]", " ".repeat(600_000));
+    let runs = ["a", " ", "\n", "0", "😀", "<|endoftext|>"]
+        .map(|unit| unit.repeat((1 << 20) / unit.len()));
+    for text in runs.iter().chain([&deep, &long_key, &spaced]) {
+        let view = view_of(text, &request(1000, "a"));
+        assert!(reference(&view) <= 1000);
+        assert!(view.lines().count() > 1, "no text is shown of {:?}", &text[..8]);
+    }
+}
+
+#[test]
+fn a_structured_form_that_repeats_the_text_goes_first() {
+    let text = log(20);
+    let value = json!({ "log": text, "n": 1 });
+    let cases = [
+        (vec![text.clone()], json!({ "content": text })),
+        (vec![text.clone()], json!({ "content": [{ "type": "text", "text": text }] })),
+        (vec![format!("{value:#}")], value.clone()),
+        (vec![format!("{value:#}"), "2".into()], json!({ "result": [value, 2] })),
+    ];
+    for (texts, structured) in cases {
+        let (texts, structured): (Vec<_>, _) =
+            (texts.iter().map(String::as_str).collect(), structured.to_string());
+        let fitted = fit(&with_structured(&texts, &structured), &request(250, ""));
+        assert!(
+            matches!(fitted, Fitted::TextOnly { addition: None, .. }),
+            "{structured}: {fitted:?}"
+        );
+    }
+}
+
+#[test]
+fn structured_data_that_the_text_lacks_is_kept() {
+    let text = log(20);
+    let structured = format!(r#"{{"stdout":{},"code":1.50}}"#, json!(text));
+    let fitted = fit(&with_structured(&[&text], &structured), &request(250, ""));
+    assert!(
+        matches!(fitted, Fitted::TextOnly { addition: Some(json), .. } if json == r#"{"code":1.50}"#)
+    );
+
+    let Fitted::Trimmed { document, .. } =
+        fit(&with_structured(&["done"], &structured), &request(100, ""))
+    else {
+        panic!("not trimmed");
+    };
+    assert_eq!(document.text(), format!("done\n{structured}"));
+}
+
+#[test]
+fn dedup_withholds_only_what_was_sent() {
+    let sent = DeliveryLog::new(100);
+    let logged = |intent| Request { log: Some(&sent), ..request(1000, intent) };
+    let (small, medium, large) = (log(2), log(50), log(2000));
+    for text in [&small, &small, &medium] {
+        assert!(matches!(fit(&Content::text(text), &logged("")), Fitted::Whole { .. }));
+    }
+    assert_eq!(view_of(&medium, &logged("")).lines().count(), 1);
+
+    assert!(view_of(&large, &logged("700")).contains("worker 700 "));
+    let again = view_of(&large, &logged("700 1500"));
+    assert!(
+        again.contains("isn't repeated")
+            && again.contains("worker 1500 ")
+            && !again.contains("worker 700 ")
+    );
+}

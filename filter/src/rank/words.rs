@@ -1,0 +1,73 @@
+//! Cuts text into the words that a search compares.
+
+/// Calls `visit` with each word of `text`, as written.
+///
+/// An identifier gives its parts and itself (`getUser`: `get`, `User`, `getUser`). Scripts that
+/// don't space their words give each pair of neighbouring characters.
+pub fn for_each_word<'a>(text: &'a str, mut visit: impl FnMut(&'a str)) {
+    let mut rest = text;
+    while let Some(start) = rest.find(|c: char| c.is_alphanumeric() || is_unspaced(c)) {
+        rest = &rest[start..];
+        let unspaced = rest.starts_with(is_unspaced);
+        let end =
+            rest.find(|c: char| is_unspaced(c) != unspaced || !(unspaced || c.is_alphanumeric()));
+        let (run, after) = rest.split_at(end.unwrap_or(rest.len()));
+        if unspaced {
+            character_pairs(run, &mut visit);
+        } else {
+            identifier_parts(run, &mut visit);
+        }
+        rest = after;
+    }
+}
+
+/// Thai, Lao, Myanmar, Khmer, kana, Han and Hangul (whose particles join their words).
+fn is_unspaced(c: char) -> bool {
+    !c.is_ascii()
+        && matches!(c,
+            '\u{e00}'..='\u{eff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{17ff}'
+            | '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' | '\u{ac00}'..='\u{d7af}')
+}
+
+fn character_pairs<'a>(run: &'a str, visit: &mut impl FnMut(&'a str)) {
+    let starts = run.char_indices().map(|(at, _)| at);
+    let ends = starts.clone().skip(2).chain([run.len()]);
+    starts.zip(ends).for_each(|(start, end)| visit(&run[start..end]));
+}
+
+fn identifier_parts<'a>(word: &'a str, visit: &mut impl FnMut(&'a str)) {
+    let bytes = word.as_bytes();
+    let mut start = 0;
+    for at in 1..bytes.len() {
+        let ends_acronym = || {
+            bytes[at - 1].is_ascii_uppercase()
+                && bytes.get(at + 1).is_some_and(u8::is_ascii_lowercase)
+        };
+        if bytes[at].is_ascii_uppercase() && (bytes[at - 1].is_ascii_lowercase() || ends_acronym())
+        {
+            visit(&word[start..at]);
+            start = at;
+        }
+    }
+    if start > 0 {
+        visit(&word[start..]);
+    }
+    visit(word);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn splits_identifiers_and_unspaced_scripts() {
+        let mut words = Vec::new();
+        for_each_word("parseHTTPReply(max_age=v2) 東京都は、雨 café", |word| {
+            words.push(word)
+        });
+        assert_eq!(
+            words.join(" "),
+            "parse HTTP Reply parseHTTPReply max age v2 東京 京都 都は 雨 café"
+        );
+    }
+}

@@ -1,0 +1,79 @@
+//! A tool's definition: as its server gave it, and as a client is shown it.
+
+use std::sync::Arc;
+
+use crate::protocol::{Json, Object, Revision};
+
+const HINT_SCHEMA: Json = Json::literal(
+    r#"{"type":"object","properties":{"intent":{"type":"string","description":"What you need from the result"}}}"#,
+);
+
+pub struct Definition {
+    /// The server's own name for the tool.
+    pub name: Arc<str>,
+    /// The `readOnlyHint`. A tool without one may read and may write.
+    read_only: Option<bool>,
+    pub input_schema: Json,
+    /// Where the input schema is also a resource.
+    pub schema_uri: Option<&'static str>,
+    members: Object,
+}
+
+impl Definition {
+    pub fn parse(json: &Json) -> Result<Self, String> {
+        let members = json.detached().object().ok_or("a tool isn't an object")?;
+        let name =
+            members.text("name").filter(|name| !name.is_empty()).ok_or("a tool has no name")?;
+        if members
+            .object("execution")
+            .is_some_and(|execution| execution.text("taskSupport").as_deref() == Some("required"))
+        {
+            return Err(format!("{name} requires the tasks extension"));
+        }
+        let mut input_schema = members.get("inputSchema").cloned().unwrap_or(Json::literal("{}"));
+        let schema = input_schema
+            .object()
+            .ok_or_else(|| format!("the inputSchema of {name} isn't an object"))?;
+        match schema.get("type") {
+            Some(kind) if kind.text().as_deref() == Some("object") => {}
+            Some(_) => return Err(format!("the inputSchema of {name} isn't of type object")),
+            None => input_schema = schema.with("type", Json::literal(r#""object""#)).into(),
+        }
+        let read_only =
+            members.object("annotations").and_then(|annotations| annotations.flag("readOnlyHint"));
+        Ok(Self { name: name.into(), read_only, input_schema, schema_uri: None, members })
+    }
+
+    pub fn with_schema_uri(self, schema_uri: Option<&'static str>) -> Self {
+        Self { schema_uri, ..self }
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.read_only == Some(true)
+    }
+
+    /// Returns the entry for `tools/list`.
+    pub fn listing(&self, name: &str, may_be_trimmed: bool, revision: Revision) -> Json {
+        let mut listing = self
+            .members
+            .clone()
+            .with("name", Json::string(name))
+            .with("inputSchema", self.input_schema.clone());
+        // Clients reject a result that doesn't match the schema, and legacy ones any list with a
+        // schema that isn't of an object.
+        let is_of_object = || {
+            self.members
+                .object("outputSchema")
+                .is_some_and(|schema| schema.text("type").as_deref() == Some("object"))
+        };
+        if may_be_trimmed || !(revision.is_modern() || is_of_object()) {
+            listing.remove("outputSchema");
+        }
+        if may_be_trimmed && self.read_only != Some(false) {
+            let mut schema = self.input_schema.object().unwrap_or_default();
+            schema.set_within("properties", "_scp", HINT_SCHEMA);
+            listing.set("inputSchema", schema);
+        }
+        listing.into()
+    }
+}

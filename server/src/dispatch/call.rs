@@ -1,0 +1,142 @@
+//! `tools/call`: the one path from a client's request to a backend and back.
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+use unicase::UniCase;
+
+use super::budget::Delivery;
+use super::hints::{self, Hints};
+use super::{Dispatcher, Exchange, gate};
+use crate::backend::{BackendError, Context, Failure, ProgressRoute};
+use crate::caller::Caller;
+use crate::catalog::{Origin, Tool};
+use crate::protocol::{Code, Json, Object, Request, Revision, RpcError, ToolResult, clipped, meta};
+
+impl Dispatcher {
+    pub(super) async fn call_tool(
+        &self,
+        request: Request,
+        exchange: Exchange,
+        revision: Revision,
+    ) -> Result<Object, RpcError> {
+        let Request { params, meta: mut request_meta, .. } = request;
+        let caller = Arc::new(exchange.caller);
+        let mut arguments = arguments_of(&params)?;
+        let tool = self.resolve(&caller, &params).await?;
+        let hints = match Hints::take(&mut arguments) {
+            Ok(hints) => hints,
+            Err(reason) => return Ok(ToolResult::error(reason).members),
+        };
+        let budget = self.budgets.of_call(&caller, &tool, &hints);
+
+        let mut result = match gate::admit(&caller, &tool, &arguments, &hints) {
+            Ok(permit) => {
+                let token = request_meta.remove(meta::PROGRESS_TOKEN);
+                let progress = token
+                    .zip(exchange.outbox)
+                    .map(|(token, outbox)| Arc::new(ProgressRoute { token, outbox }));
+                let context = Context {
+                    caller: caller.clone(),
+                    progress: progress.as_ref().map(Arc::downgrade).unwrap_or_default(),
+                    cancellation: CancellationToken::new(),
+                    budget,
+                };
+                let (params, request_meta) = for_backend(params, request_meta);
+                match permit.send(params, request_meta, context).await {
+                    Ok(result) => result,
+                    Err(error) => failure(error, &tool, budget)?,
+                }
+            }
+            Err(refused) => ToolResult::error(refused.to_string()),
+        };
+        if result.requires_input() && !revision.is_modern() {
+            result = ToolResult::error(format!(
+                "{} needs further input, which the hub can't relay to this client.",
+                tool.name
+            ));
+        }
+        result.adapt_to(revision);
+
+        let conversation = self.budgets.conversations.of(&caller);
+        conversation.note(|| hints::topic(&hints.intent, &arguments));
+        let delivery = Delivery { caller, conversation, tool, arguments, intent: hints.intent };
+        let delivered = self.budgets.deliver(result, budget, delivery).await;
+        delivered.map(|result| result.members).map_err(|cause| {
+            RpcError::new(Code::Internal, format!("The tool ran, but its result was lost: {cause}"))
+        })
+    }
+
+    async fn resolve(&self, caller: &Caller, params: &Object) -> Result<Arc<Tool>, RpcError> {
+        let name = params
+            .text("name")
+            .ok_or_else(|| RpcError::invalid_params("params.name must be a string"))?;
+        let find = || gate::find(&self.catalog.current(), caller, &name);
+        if let Some(tool) = find() {
+            return Ok(tool);
+        }
+        Box::pin(self.await_servers(|catalog| gate::find(catalog, caller, &name).is_some())).await;
+        find().ok_or_else(|| {
+            RpcError::invalid_params(format!("Unknown tool: {}", clipped(&name, 128)))
+        })
+    }
+}
+
+/// Returns the arguments, having made sure that a backend can't read another call than the gate.
+fn arguments_of(params: &Object) -> Result<Json, RpcError> {
+    // Go servers match keys in any case, and parsers differ on which duplicate counts.
+    for checked in ["name", "arguments"] {
+        let spellings =
+            params.members().filter(|(key, _)| UniCase::new(*key) == UniCase::new(checked));
+        if spellings.count() > usize::from(params.get(checked).is_some()) {
+            return Err(RpcError::invalid_params(format!(
+                "params must spell \"{checked}\" in lower case, and once"
+            )));
+        }
+    }
+    match params.get("arguments").filter(|arguments| arguments.as_str() != "null") {
+        None => Ok(Json::literal("{}")),
+        Some(arguments) if arguments.is_object() => Ok(arguments.clone()),
+        Some(_) => Err(RpcError::invalid_params("params.arguments must be an object")),
+    }
+}
+
+/// Removes what is between the client and the hub.
+fn for_backend(mut params: Object, mut request_meta: Object) -> (Object, Object) {
+    // A task's result would come later, past the budget. The hub offers no tasks, so the call runs plainly.
+    params.remove("task");
+    for key in
+        [meta::PROTOCOL_VERSION, meta::CLIENT_CAPABILITIES, meta::CLIENT_INFO, meta::LOG_LEVEL]
+    {
+        request_meta.remove(key);
+    }
+    (params, request_meta)
+}
+
+/// Makes a backend's failure a result for the model, unless it is an error to relay.
+fn failure(
+    error: BackendError,
+    tool: &Tool,
+    budget: Option<scp_filter::Budget>,
+) -> Result<ToolResult, RpcError> {
+    let who = match tool.server.origin {
+        Origin::Backend => format!("Server {:?}", tool.server.name),
+        Origin::Hub | Origin::App => format!("Tool {}", tool.name),
+    };
+    Ok(ToolResult::error(match error.0 {
+        Failure::Refused(error)
+            if budget.is_none_or(|budget| error.0.written_len() <= budget.tokens()) =>
+        {
+            return Err(error);
+        }
+        // Clients show errors to the model too, and only a result can be trimmed and stored.
+        Failure::Refused(error) => {
+            let data = error.0.get("data").map(|data| format!("\n{data}")).unwrap_or_default();
+            format!("{who} answered with an error: {error}{data}")
+        }
+        Failure::Unanswered(cause) if !tool.definition.is_read_only() => {
+            format!("{who} gave no answer, so the call may or may not have taken effect: {cause}")
+        }
+        Failure::Unanswered(cause) | Failure::Other(cause) => format!("{who} failed: {cause}"),
+    }))
+}

@@ -1,0 +1,194 @@
+//! The result of a tool call.
+
+use std::borrow::Cow;
+
+use scp_filter::{Part, json};
+use serde_json::Value;
+
+use super::{Json, Object, Revision};
+
+const STRUCTURED: &str = "structuredContent";
+
+/// What a tool call returns: MCP's `CallToolResult`.
+///
+/// For images and other blocks, convert it from JSON:
+///
+/// ```
+/// # use scp_hub::{Json, ToolResult};
+/// let image = serde_json::json!({ "type": "image", "mimeType": "image/png", "data": "iVBORw0=" });
+/// let result = ToolResult::blocks([Json::from(image)]);
+/// ```
+#[derive(Clone, Debug)]
+pub struct ToolResult {
+    pub(crate) members: Object,
+    /// Whether its maker has already kept to the budget and counted it.
+    pub(crate) is_fitted: bool,
+}
+
+impl ToolResult {
+    /// Returns a result of one text.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::blocks([text_block(text)])
+    }
+
+    /// Returns a failure that the model can read and act on.
+    pub fn error(reason: impl Into<String>) -> Self {
+        Self::from_members(Self::text(reason).members.with("isError", Json::literal("true")))
+    }
+
+    /// Returns a result of these content blocks.
+    pub fn blocks(blocks: impl IntoIterator<Item = Json>) -> Self {
+        Self::from_members(Object::default().with("content", Json::array(blocks)))
+    }
+
+    /// Takes a whole `CallToolResult`. Returns `None` if `json` isn't an object.
+    pub fn from_json(json: &Json) -> Option<Self> {
+        json.object().map(Self::from_members)
+    }
+
+    pub(crate) fn from_members(members: Object) -> Self {
+        Self { members, is_fitted: false }
+    }
+
+    pub(crate) fn is_error(&self) -> bool {
+        self.members.flag("isError") == Some(true)
+    }
+
+    /// Whether this is an interim result, which asks the client to repeat the call.
+    pub(crate) fn requires_input(&self) -> bool {
+        self.members.text("resultType").is_some_and(|kind| kind == "input_required")
+    }
+
+    pub(crate) fn structured(&self) -> Option<&str> {
+        self.members.get(STRUCTURED).map(Json::as_str)
+    }
+
+    /// Content that isn't a list is taken as one block, so that it can't pass uncounted.
+    fn raw_blocks(&self) -> Vec<&str> {
+        let content = self.members.get("content").map(Json::as_str);
+        content
+            .map(|content| json::elements(content).unwrap_or_else(|| vec![content]))
+            .unwrap_or_default()
+    }
+
+    /// Returns the size of the JSON that counts toward a budget. No token is shorter than a byte.
+    pub(crate) fn counted_bytes(&self) -> usize {
+        let texts = self.raw_blocks().into_iter().filter_map(RawText::of).map(|raw| raw.text.len());
+        texts.sum::<usize>() + self.structured().map_or(0, str::len)
+    }
+
+    pub(crate) fn parts(&self) -> Vec<Part<'_>> {
+        let part = |block| match RawText::of(block) {
+            Some(raw) => Part::Text {
+                text: json::string(raw.text).unwrap_or(Cow::Borrowed(raw.text)),
+                uri: raw.uri.and_then(json::string),
+            },
+            None => Part::Media(block),
+        };
+        self.raw_blocks().into_iter().map(part).collect()
+    }
+
+    fn set_blocks(&mut self, change: impl FnOnce(Vec<Json>) -> Vec<Json>) {
+        let content = self.members.get("content");
+        let blocks =
+            content.map(|content| content.elements().unwrap_or_else(|| vec![content.clone()]));
+        self.members.set("content", Json::array(change(blocks.unwrap_or_default())));
+    }
+
+    /// Removes the structured form, and adds what only it said as a text.
+    pub(crate) fn drop_structured(&mut self, addition: Option<String>) {
+        self.members.remove(STRUCTURED);
+        if let Some(text) = addition {
+            self.set_blocks(|blocks| blocks.into_iter().chain([text_block(text)]).collect());
+        }
+    }
+
+    /// Replaces all text, in both forms, with `view`. Other blocks stay beside it.
+    pub(crate) fn replace_text(
+        &mut self,
+        view: String,
+        request_id: &str,
+        next_offset: Option<usize>,
+    ) {
+        self.members.remove(STRUCTURED);
+        self.set_blocks(|blocks| {
+            let media = blocks.into_iter().filter(|block| RawText::of(block.as_str()).is_none());
+            std::iter::once(text_block(view)).chain(media).collect()
+        });
+        let mut handle = Object::default().with("request_id", Json::string(request_id));
+        if let Some(offset) = next_offset {
+            handle.set("next_offset", Value::from(offset));
+        }
+        self.members.set_within("_meta", "scp/result", handle);
+    }
+
+    /// Turns what a client of `revision` would reject into text.
+    pub(crate) fn adapt_to(&mut self, revision: Revision) {
+        if !revision.is_modern()
+            && let Some(structured) = self.structured().filter(|json| !json.starts_with('{'))
+        {
+            let is_only_form = structured != "null" && self.raw_blocks().is_empty();
+            self.drop_structured(is_only_form.then(|| structured.to_owned()));
+        }
+        let may_hold_newer = |content: &Json| {
+            ["\"resource_link\"", "\"audio\""].iter().any(|kind| content.as_str().contains(kind))
+        };
+        if revision < Revision::V2025_06_18
+            && self.members.get("content").is_some_and(may_hold_newer)
+        {
+            self.set_blocks(|blocks| {
+                blocks
+                    .into_iter()
+                    .map(|block| as_known_to(revision, &block).unwrap_or(block))
+                    .collect()
+            });
+        }
+    }
+}
+
+fn text_block(text: impl Into<String>) -> Json {
+    Object::default()
+        .with("type", Json::literal(r#""text""#))
+        .with("text", Json::string(text))
+        .into()
+}
+
+fn as_known_to(revision: Revision, block: &Json) -> Option<Json> {
+    let members = block.object()?;
+    match &*members.text("type")? {
+        "resource_link" => Some(text_block(block.as_str())),
+        "audio" if revision < Revision::V2025_03_26 => {
+            let kind = members.text("mimeType").unwrap_or_default();
+            Some(text_block(format!(
+                "[audio ({kind}), which protocol {} can't carry]",
+                revision.name()
+            )))
+        }
+        _ => None,
+    }
+}
+
+/// The text of a block or of the resource that it embeds, still as JSON.
+struct RawText<'a> {
+    text: &'a str,
+    uri: Option<&'a str>,
+}
+
+impl<'a> RawText<'a> {
+    fn of(block: &'a str) -> Option<Self> {
+        let Some(mut members) = json::members(block) else {
+            return Some(Self { text: block, uri: None });
+        };
+        let find = |members: &[(Cow<str>, &'a str)], key| {
+            members
+                .iter()
+                .rfind(|(name, _)| name == key)
+                .map(|(_, value)| *value)
+                .filter(|value| *value != "null")
+        };
+        if find(&members, "text").is_none() {
+            members = json::members(find(&members, "resource")?)?;
+        }
+        Some(Self { text: find(&members, "text")?, uri: find(&members, "uri") })
+    }
+}

@@ -1,0 +1,102 @@
+//! A client that stays connected, with many calls at once and one stream of messages back.
+
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+use futures_util::{FutureExt, Stream, StreamExt, stream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+
+use super::{Endpoint, Rejection};
+use crate::backend::Outbox;
+use crate::caller::{Caller, ClientFilters};
+use crate::dispatch::{Exchange, Peer};
+use crate::protocol::Payload;
+
+pub const QUEUED_MESSAGES: usize = 64;
+
+/// Past this, a connection's next message waits for a call to finish.
+const MAX_CALLS: u32 = 256;
+
+pub struct Connection {
+    pub caller: Caller,
+    pub peer: Arc<Peer>,
+    pub outbox: Outbox,
+    endpoint: Arc<Endpoint>,
+    calls: Arc<Semaphore>,
+    _place: OwnedSemaphorePermit,
+}
+
+impl Endpoint {
+    /// Returns a connection and the messages to send on it. Dropping those cancels its calls.
+    ///
+    /// The messages end when the hub closes its streams and the calls in flight are answered.
+    pub(super) fn connect(
+        self: &Arc<Self>,
+        caller: Caller,
+    ) -> Result<(Connection, impl Stream<Item = String> + use<>), Rejection> {
+        let full = |_| {
+            Rejection::new(
+                StatusCode::SERVICE_UNAVAILABLE,
+                format!("{} connections are open (hub.limits.sessions)", self.limits.sessions.0),
+            )
+        };
+        let place = self.open_connections.clone().try_acquire_owned().map_err(full)?;
+        let (outbox, mut queue) = mpsc::channel(QUEUED_MESSAGES);
+        let (peer, calls) = (Peer::new(), Arc::new(Semaphore::new(MAX_CALLS as usize)));
+
+        let mut drained = self.clone().drained(calls.clone()).boxed().fuse();
+        let replies = stream::poll_fn(move |context| {
+            if drained.poll_unpin(context).is_ready() {
+                queue.close();
+            }
+            queue.poll_recv(context)
+        });
+        // Only `initialize` entitles a client to messages that it didn't ask for.
+        let session = peer.clone();
+        let announcements = self
+            .dispatcher
+            .announcements(caller.clone())
+            .filter(move |_| std::future::ready(session.revision().is_some()));
+        let outgoing = stream::select(
+            replies,
+            announcements.take_until(self.dispatcher.closing.clone().cancelled_owned()),
+        );
+        Ok((
+            Connection { caller, peer, outbox, endpoint: self.clone(), calls, _place: place },
+            outgoing,
+        ))
+    }
+
+    async fn drained(self: Arc<Self>, calls: Arc<Semaphore>) {
+        self.dispatcher.closing.cancelled().await;
+        let _all = tokio::time::timeout(self.shutdown_timeout, calls.acquire_many(MAX_CALLS)).await;
+        calls.close();
+    }
+}
+
+impl Connection {
+    /// Starts on a payload, under the connection's filters and any `further` ones.
+    pub async fn accept(&self, payload: Payload, further: ClientFilters) {
+        let mut caller = self.caller.clone();
+        caller.filters = caller.filters.narrowed_by(further);
+        let outbox = self.outbox.clone();
+        let exchange = Exchange {
+            caller,
+            peer: Some(self.peer.clone()),
+            declared: None,
+            outbox: Some(outbox.clone()),
+        };
+        let pending = self.endpoint.dispatcher.receive(payload, exchange);
+        let Ok(turn) = self.calls.clone().acquire_owned().await else { return };
+        self.endpoint.tasks.spawn(async move {
+            tokio::select! {
+                biased;
+                reply = pending => if let Some(reply) = reply {
+                    let _ = outbox.send(reply.line).await;
+                },
+                () = outbox.closed() => {}
+            }
+            drop(turn);
+        });
+    }
+}
