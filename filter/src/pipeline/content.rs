@@ -86,7 +86,8 @@ impl<'a> Content<'a> {
         })
     }
 
-    fn addition(&self) -> Option<&str> {
+    /// Returns the JSON of the structured data that the blocks lack, if they lack any.
+    pub fn addition(&self) -> Option<&str> {
         self.addition
             .get_or_init(|| structured::missing_from(&self.parts, self.structured?))
             .as_deref()

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use scp_filter::{Budget, Content, Fitted, Query, Retrieval, tokens};
+use scp_filter::{Budget, Fitted, Query, Retrieval, tokens};
 use tokio::sync::Semaphore;
 use tokio::task::JoinError;
 
@@ -126,7 +126,7 @@ impl Delivery {
             },
             log: self.conversation.delivered.as_ref().filter(|_| self.may_withhold(&result)),
         };
-        let fitted = scp_filter::fit(&Content::new(result.parts(), result.structured()), &request);
+        let fitted = scp_filter::fit(&result.content(), &request);
         let tokens = fitted.tokens();
         match fitted {
             Fitted::Whole { .. } => {}

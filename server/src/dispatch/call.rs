@@ -6,6 +6,7 @@ use tokio_util::sync::CancellationToken;
 use unicase::UniCase;
 
 use super::budget::Delivery;
+use super::gate::Refused;
 use super::hints::{self, Hints};
 use super::{Dispatcher, Exchange, gate};
 use crate::backend::{BackendError, Context, Failure, ProgressRoute};
@@ -24,32 +25,33 @@ impl Dispatcher {
         let caller = Arc::new(exchange.caller);
         let mut arguments = arguments_of(&params)?;
         let tool = self.resolve(&caller, &params).await?;
-        let hints = match Hints::take(&mut arguments) {
-            Ok(hints) => hints,
-            Err(reason) => return Ok(ToolResult::error(reason).members),
+        let (hints, unreadable) = match Hints::take(&mut arguments) {
+            Ok(hints) => (hints, None),
+            Err(reason) => (Hints::default(), Some(Refused::Hints(reason))),
         };
         let budget = self.budgets.of_call(&caller, &tool, &hints);
 
-        let mut result = match gate::admit(&caller, &tool, &arguments, &hints) {
-            Ok(permit) => {
-                let token = request_meta.remove(meta::PROGRESS_TOKEN);
-                let progress = token
-                    .zip(exchange.outbox)
-                    .map(|(token, outbox)| Arc::new(ProgressRoute { token, outbox }));
-                let context = Context {
-                    caller: caller.clone(),
-                    progress: progress.as_ref().map(Arc::downgrade).unwrap_or_default(),
-                    cancellation: CancellationToken::new(),
-                    budget,
-                };
-                let (params, request_meta) = for_backend(params, request_meta);
-                match permit.send(params, request_meta, context).await {
-                    Ok(result) => result,
-                    Err(error) => failure(error, &tool, budget)?,
+        let mut result =
+            match unreadable.map_or_else(|| gate::admit(&caller, &tool, &arguments, &hints), Err) {
+                Ok(permit) => {
+                    let token = request_meta.remove(meta::PROGRESS_TOKEN);
+                    let progress = token
+                        .zip(exchange.outbox)
+                        .map(|(token, outbox)| Arc::new(ProgressRoute { token, outbox }));
+                    let context = Context {
+                        caller: caller.clone(),
+                        progress: progress.as_ref().map(Arc::downgrade).unwrap_or_default(),
+                        cancellation: CancellationToken::new(),
+                        budget,
+                    };
+                    let (params, request_meta) = for_backend(params, request_meta);
+                    match permit.send(params, request_meta, context).await {
+                        Ok(result) => result,
+                        Err(error) => failure(error, &tool, budget)?,
+                    }
                 }
-            }
-            Err(refused) => ToolResult::error(refused.to_string()),
-        };
+                Err(refused) => ToolResult::error(refused.to_string()),
+            };
         if result.requires_input() && !revision.is_modern() {
             result = ToolResult::error(format!(
                 "{} needs further input, which the hub can't relay to this client.",

@@ -43,6 +43,8 @@ pub enum Refused {
          add \"_scp\": {{\"allow_markers\": true}}."
     )]
     WriteBack,
+    #[error(r#"Invalid _scp, so the tool was not called: {0}. Example: {{"intent": "…"}}"#)]
+    Hints(String),
 }
 
 /// Leave to call a tool with these arguments. Only [`admit`] makes one.

@@ -42,10 +42,7 @@ impl Hints {
             serde_json::from_str(quoted.as_deref().unwrap_or(hints.as_str())).map_err(|error| {
                 let cause = error.to_string();
                 let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
-                format!(
-                    r#"Invalid _scp, so the tool was not called: {}. Example: {{"intent": "…"}}"#,
-                    clipped(cause, 120)
-                )
+                clipped(cause, 200).to_owned()
             })?;
         let written = written.unwrap_or_default();
         Ok(Self {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use scp_filter::{Part, json};
+use scp_filter::{Content, Part, json};
 use serde_json::Value;
 
 use super::{Json, Object, Revision};
@@ -88,6 +88,10 @@ impl ToolResult {
         self.raw_blocks().into_iter().map(part).collect()
     }
 
+    pub(crate) fn content(&self) -> Content<'_> {
+        Content::new(self.parts(), self.structured())
+    }
+
     fn set_blocks(&mut self, change: impl FnOnce(Vec<Json>) -> Vec<Json>) {
         let content = self.members.get("content");
         let blocks =
@@ -124,11 +128,10 @@ impl ToolResult {
 
     /// Turns what a client of `revision` would reject into text.
     pub(crate) fn adapt_to(&mut self, revision: Revision) {
-        if !revision.is_modern()
-            && let Some(structured) = self.structured().filter(|json| !json.starts_with('{'))
-        {
-            let is_only_form = structured != "null" && self.raw_blocks().is_empty();
-            self.drop_structured(is_only_form.then(|| structured.to_owned()));
+        if !revision.is_modern() && self.structured().is_some_and(|json| !json.starts_with('{')) {
+            let addition =
+                self.content().addition().filter(|json| *json != "null").map(str::to_owned);
+            self.drop_structured(addition);
         }
         let may_hold_newer = |content: &Json| {
             ["\"resource_link\"", "\"audio\""].iter().any(|kind| content.as_str().contains(kind))

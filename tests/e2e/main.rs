@@ -1,0 +1,18 @@
+//! End-to-end tests: real sockets in front of the hub, and a real process behind it.
+
+#![allow(clippy::unwrap_used, clippy::panic, reason = "helpers fail their test this way")]
+
+#[macro_use]
+mod support;
+
+mod access;
+mod backends;
+mod bad_input;
+mod binary;
+mod budget;
+mod files;
+mod filters;
+mod macros;
+mod mounting;
+mod revisions;
+mod scenarios;
