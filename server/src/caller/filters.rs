@@ -88,15 +88,11 @@ impl ClientFilters {
     /// Parses `(name, value)` pairs, with names such as `tool-visibility-deny`.
     ///
     /// An unknown name is an error, since a misspelt deny rule would otherwise deny nothing.
-    pub fn parse(
-        source: Source,
-        pairs: impl Iterator<Item = (impl AsRef<str>, impl AsRef<[u8]>)>,
-    ) -> Result<Self, FilterError> {
+    pub fn parse(source: Source, pairs: &[(String, Vec<u8>)]) -> Result<Self, FilterError> {
         let mut merged = BTreeMap::<String, Vec<String>>::new();
         for (name, value) in pairs {
-            let name = name.as_ref();
-            let value = str::from_utf8(value.as_ref())
-                .map_err(|error| FilterError::new(source, name, error))?;
+            let value =
+                str::from_utf8(value).map_err(|error| FilterError::new(source, name, error))?;
             merged.entry(name.to_owned()).or_default().push(value.trim().to_owned());
         }
         let mut filters = Self::default();

@@ -12,8 +12,9 @@ use axum_extra::headers::authorization::{Authorization, Bearer};
 use secrecy::ExposeSecret;
 use subtle::ConstantTimeEq;
 
-use super::{Rejection, query_pairs};
-use crate::caller::{Caller, ClientFilters, Principal, Source};
+use super::Rejection;
+use super::filters::FilterReader;
+use crate::caller::{Caller, Principal};
 use crate::config::{Auth, HubSection, Profile};
 use crate::protocol::clipped;
 
@@ -21,6 +22,7 @@ pub struct Access {
     method: Method,
     origins: Vec<String>,
     hosts: Vec<String>,
+    filters: FilterReader,
 }
 
 enum Method {
@@ -60,6 +62,7 @@ impl Access {
         };
         Ok(Self {
             method,
+            filters: FilterReader::new(),
             origins: config.allowed_origins.iter().map(origin).collect::<Result<_, _>>()?,
             hosts: config.allowed_hosts.iter().map(host).collect::<Result<_, _>>()?,
         })
@@ -74,7 +77,8 @@ impl Access {
             .or(parts.uri.authority().map(Authority::as_str));
         self.check_origin(parts, host)?;
         let (principal, profile) = self.authenticate(parts, host)?;
-        Ok(Caller { principal, profile, filters: filters(parts)?, legacy_session: None })
+        let filters = self.filters.read(&principal, parts)?;
+        Ok(Caller { principal, profile, filters, legacy_session: None })
     }
 
     fn check_origin(&self, parts: &Parts, host: Option<&str>) -> Result<(), Rejection> {
@@ -165,25 +169,4 @@ fn check_profiles(profiles: &[Profile]) -> Result<(), String> {
         }
     }
     Ok(())
-}
-
-/// Headers and query parameters both hold: a proxy may set the one while the client writes the other.
-fn filters(parts: &Parts) -> Result<ClientFilters, Rejection> {
-    let headers = parts.headers.iter().filter_map(|(name, value)| {
-        Some((name.as_str().strip_prefix("x-scp-")?, value.as_bytes()))
-    });
-    let parameters = query_pairs(parts).filter_map(|(name, value)| {
-        // The URL may have the app's own parameters too. A filter is recognised however it is spelt.
-        let name = name.to_ascii_lowercase().replace('_', "-");
-        let bare = name.strip_prefix("x-scp-");
-        let is_filter = bare.is_some()
-            || name.starts_with("tool-")
-            || name == "max-tokens"
-            || name == "session";
-        is_filter.then(|| (bare.unwrap_or(&name).to_owned(), value.into_owned()))
-    });
-    let parsed = ClientFilters::parse(Source::Header, headers).and_then(|filters| {
-        Ok(filters.narrowed_by(ClientFilters::parse(Source::Query, parameters)?))
-    });
-    parsed.map_err(|error| Rejection::bad_request(error.to_string()))
 }

@@ -3,6 +3,7 @@
 mod access;
 mod connection;
 mod events;
+mod filters;
 mod mirror;
 mod post;
 mod rejection;
