@@ -10,6 +10,7 @@ mod backends;
 mod bad_input;
 mod binary;
 mod budget;
+mod docs;
 mod files;
 mod filters;
 mod macros;
