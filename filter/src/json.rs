@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use serde::de::{Deserialize, Deserializer, Error, MapAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 /// An object's keys and raw values, in source order and with any duplicates.
@@ -19,6 +19,11 @@ pub fn members(json: &str) -> Option<Vec<(Cow<'_, str>, &str)>> {
 pub fn elements(json: &str) -> Option<Vec<&str>> {
     let elements: Vec<&RawValue> = serde_json::from_str(json).ok()?;
     Some(elements.into_iter().map(RawValue::get).collect())
+}
+
+/// Visits an object's members or an array's elements as they are read, up to any syntax error.
+pub fn for_each_child<'a>(json: &'a str, visit: impl FnMut(Option<Cow<'a, str>>, &'a str)) {
+    let _ = serde_json::Deserializer::from_str(json).deserialize_any(Children(visit));
 }
 
 /// Returns the text of `json`, if it is a string.
@@ -49,23 +54,35 @@ impl Visitor<'_> for LossyText {
 
 impl<'de: 'a, 'a> Deserialize<'de> for Members<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Members::default())
+        let mut members = Vec::new();
+        deserializer.deserialize_map(Children(|key: Option<_>, value| {
+            members.push((key.unwrap_or_default(), value))
+        }))?;
+        Ok(Self(members))
     }
 }
 
-impl<'de: 'a, 'a> Visitor<'de> for Members<'a> {
-    type Value = Self;
+struct Children<F>(F);
+
+impl<'de, F: FnMut(Option<Cow<'de, str>>, &'de str)> Visitor<'de> for Children<F> {
+    type Value = ();
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str("an object")
     }
 
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<(), A::Error> {
         while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
-            let key = string(key.get()).ok_or_else(|| Error::custom("a key must be a string"))?;
-            self.0.push((key, value.get()));
+            self.0(string(key.get()), value.get());
         }
-        Ok(self)
+        Ok(())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut seq: A) -> Result<(), A::Error> {
+        while let Some(element) = seq.next_element::<&RawValue>()? {
+            self.0(None, element.get());
+        }
+        Ok(())
     }
 }
 

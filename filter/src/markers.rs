@@ -5,8 +5,12 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::Selection;
+
 /// About what a gap marker costs, for planning a view. The finished view is counted exactly.
 pub(crate) const GAP_TOKENS: usize = 18;
+
+const RATIONED: &str = " The session's token budget is running out.";
 
 /// How the reader of a view can get what was left out.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -23,6 +27,7 @@ pub enum Retrieval {
 #[derive(Clone, Copy)]
 pub(crate) enum Remark {
     RepeatsWithheld,
+    Rationed,
     NoMatch,
 }
 
@@ -41,7 +46,10 @@ impl Notice<'_> {
         let Self { request_id, shown, total, .. } = self;
         let left_out = rounded(self.tokens_left_out);
         let remark = match self.remark {
-            Some(Remark::RepeatsWithheld) => " Text sent earlier isn't repeated.",
+            Some(Remark::RepeatsWithheld) => {
+                " Same result as before: the parts sent then aren't repeated."
+            }
+            Some(Remark::Rationed) => RATIONED,
             Some(Remark::NoMatch) => " No word of the query occurs.",
             None => "",
         };
@@ -57,7 +65,7 @@ impl Notice<'_> {
     }
 }
 
-/// Marks text left out from byte `offset`, and says where in a JSON document the view goes on.
+/// Marks text left out from byte `offset`, and says where in a JSON document or a diff the view goes on.
 pub(crate) fn gap(
     offset: usize,
     lines: Option<RangeInclusive<usize>>,
@@ -69,13 +77,12 @@ pub(crate) fn gap(
 }
 
 /// The first line of a page, where `holds` says what is on it.
-pub(crate) fn page(request_id: &str, holds: &str, next_offset: Option<usize>) -> String {
-    match next_offset {
-        Some(offset) => format!(
-            "[scp: page, {holds}, request_id={request_id}. To go on, add offset={offset}.]\n"
-        ),
-        None => format!("[scp: page, {holds}, request_id={request_id}. This is the end.]\n"),
-    }
+pub(crate) fn page(selection: &Selection<'_>, holds: &str, next_offset: Option<usize>) -> String {
+    let request_id = selection.request_id;
+    let remark = if selection.budget.is_rationed() { RATIONED } else { "" };
+    let advice = next_offset
+        .map_or("No further page.".to_owned(), |offset| format!("To go on, add offset={offset}."));
+    format!("[scp: page, {holds}, request_id={request_id}.{remark} {advice}]\n")
 }
 
 pub(crate) fn line_span(lines: RangeInclusive<usize>) -> String {
@@ -126,7 +133,14 @@ mod tests {
             tokens_left_out: 3,
             remark: None,
         };
-        for line in [notice.line(), gap(7, Some(1..=2), None), page("req_1", "line 1", None)] {
+        let selection = Selection {
+            request_id: "req_1",
+            budget: crate::Budget::MIN,
+            selector: crate::Selector::All,
+            offset: 0,
+            limit: None,
+        };
+        for line in [notice.line(), gap(7, Some(1..=2), None), page(&selection, "line 1", None)] {
             assert!(
                 holds_marker(&json!({ "edits": [format!("a\n{line}b")] }).to_string()),
                 "{line}"

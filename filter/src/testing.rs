@@ -3,6 +3,8 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use crate::Budget;
+
 pub fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig {
         cases,
@@ -39,6 +41,9 @@ pub fn any_text() -> impl Strategy<Value = String> {
 /// An id as long as the hub's own.
 pub const REQUEST_ID: &str = "req_r123456789012345678901234567890";
 
-pub fn any_budget() -> impl Strategy<Value = crate::Budget> {
-    prop_oneof![100..130usize, 100..1500usize].prop_map(crate::Budget::at_least)
+pub fn any_budget() -> impl Strategy<Value = Budget> {
+    let tokens = prop_oneof![Just(100), 100..130usize, 100..1500usize];
+    (tokens, 0..2usize).prop_map(|(tokens, shortfall)| {
+        Budget::at_least(tokens + shortfall).rationed_to(Budget::at_least(tokens))
+    })
 }

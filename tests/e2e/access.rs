@@ -108,6 +108,8 @@ async fn the_builder_needs_one_sound_choice() {
             .await
             .contains("needs a token")
     );
+    let ignored = format!("hub.auth.method = 'none'\n{PROFILES}").parse().unwrap();
+    assert!(error(Hub::builder().config(ignored)).await.contains("would ignore"));
     let twins = vec![Profile::new("a", "same"), Profile::new("b", "same")];
     assert!(error(Hub::builder().auth(Auth::Tokens(twins))).await.contains("a token of its own"));
 }

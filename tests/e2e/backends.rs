@@ -87,9 +87,12 @@ async fn an_oversized_or_malformed_reply_fails_only_its_call() {
         error_text(&client.call("fx__say", json!({ "text": "a", "times": 900_000 })).await)
             .contains("backend_message_bytes")
     );
-    assert!(
-        error_text(&client.call("fx__raw", json!({ "text": "7" })).await).contains("malformed")
-    );
+    for result in ["7", r#"{"structuredContent":{"x":NaN}}"#] {
+        assert!(
+            error_text(&client.call("fx__raw", json!({ "text": result })).await)
+                .contains("malformed")
+        );
+    }
     assert_eq!(client.report("fx__state").await["pid"], pid);
 }
 
@@ -116,4 +119,64 @@ async fn a_child_gets_only_the_environment_meant_for_it() {
     let env = hub.connect(Transport::Post).await.report("state").await["env"].take();
     assert_eq!([&env["MINE"], &env["CARGO_PKG_NAME"]], ["1", "scp-tests"]);
     assert!(env.get("PATH").is_some() && env.get("CARGO_MANIFEST_DIR").is_none());
+}
+
+#[tokio::test]
+async fn a_modern_servers_changes_are_subscribed_to() {
+    let mut client = unready(with_fixture("modern", "")).await.connect(Transport::ModernPost).await;
+    client.call("fx__grow", json!({})).await;
+    eventually(async || client.tool_names().await.contains(&"fx__late".to_owned())).await;
+}
+
+#[tokio::test]
+async fn a_slow_start_outlasts_the_call_that_began_it() {
+    let more = "timeouts.request_secs = 1\n[[hub.auth.profiles]]\nname = 'a'\ntoken = 't'";
+    let hub =
+        serve(Hub::builder().config(with_fixture("slow-modern", more).parse().unwrap())).await;
+    let mut client = hub.connect_with(Transport::Post, &[("authorization", "Bearer t")]).await;
+    eventually(async || client.call("fx__say", json!({})).await.get("isError").is_none()).await;
+}
+
+#[tokio::test]
+async fn a_server_that_cant_restart_is_reported() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut client =
+        fixture(&format!("cwd = {}", json!(folder.path()))).await.connect(Transport::Post).await;
+    client.call("fx__die", json!({})).await;
+    folder.close().unwrap();
+    assert!(error_text(&client.call("fx__say", json!({})).await).contains("isn't a folder"));
+    eventually(async || client.report("scp_info").await["servers"][0]["state"] == "failed").await;
+}
+
+#[tokio::test]
+async fn a_contested_name_goes_to_neither_server_and_stays_under_its_rules() {
+    let slow = with_fixture("slow-modern", "name_prefix = ''\n").replace("'fx'", "'slow'");
+    let hub =
+        unready(slow + &with_fixture("legacy", "name_prefix = ''\n[hub]\nstartup_wait_secs = 30"))
+            .await;
+    let mut client =
+        hub.connect_with(Transport::ModernPost, &[("x-scp-tool-visibility-deny", "write")]).await;
+    assert_eq!(
+        client.try_call("say", json!({})).await.unwrap_err()["message"],
+        "Unknown tool: say"
+    );
+    let names = client.tool_names().await;
+    let count = |start| names.iter().filter(|name| name.starts_with(start)).count();
+    assert_eq!([count("say_"), count("write")], [2, 0]);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_wrapped_server_gets_its_second_after_sigterm() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = format!(
+        "(trap 'sleep 0.2; touch clean; exit' TERM; touch trapping; sleep 30 & wait) & exec {}",
+        json!(FIXTURE)
+    );
+    let server = scp_hub::ServerConfig::stdio("sh").args(["-c", &script]).cwd(folder.path());
+    let hub = Hub::builder().auth(Auth::None).backend("fx", server).build().await.unwrap();
+    hub.ready().await;
+    eventually(async || folder.path().join("trapping").exists()).await;
+    hub.shutdown().await;
+    assert!(folder.path().join("clean").exists());
 }

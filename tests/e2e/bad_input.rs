@@ -81,6 +81,7 @@ async fn a_malformed_filter_refuses_the_connection(transport: Transport) {
         ("X-SCP-Tool-Visibility-Deny", "a["),
         ("X-SCP-Tool-Visibility-Allow", ""),
         ("X-SCP-Tool-Callable-Deny", "{"),
+        ("X-SCP-Tool-Callable-Allow", "{}"),
         ("X-SCP-Tool-Callable-Allow", r#"{"*": {"a": 1}}"#),
         ("X-SCP-Max-Tokens", "0"),
         ("X-SCP-Max-Tokens", "lots"),

@@ -80,10 +80,15 @@ async fn it_serves_a_folder_to_the_printed_curl_line_and_to_call() {
     assert!(code == 0 && text(&view).contains(NEEDLE) && tokens(&view) <= 300);
 
     let id = json!({ "request_id": request_id(&view) }).to_string();
-    let (_, page, _) = call(&["scp_get_more", &id, "lines=1500-1600", "limit:=1"]).await;
+    let (_, page, _) = call(&["scp_get_more", &id, "lines=1500-1600", "limit=1"]).await;
     assert!(page.contains(NEEDLE) && !page.contains("01600"), "{page}");
     assert_eq!(call(&["files__read", "path=nope"]).await.0, 1);
-    assert_eq!(call(&["nope"]).await, (2, String::new(), "error: Unknown tool: nope\n".into()));
+    assert_eq!(call(&["files__list", "depth=1"]).await.1, "app.log\n");
+    let (code, _, error) = call(&["read"]).await;
+    assert!(
+        code == 2 && error.starts_with("error: Unknown tool: read. The hub has files__read, "),
+        "{error}"
+    );
 }
 
 #[tokio::test]
@@ -144,7 +149,7 @@ async fn what_keeps_it_from_starting_is_named() {
         (&["--config", "gone.toml"], "can't read gone.toml"),
         (&["--files", "gone", "--port", "0", "--admin-port", "0"], "can't serve --files gone"),
         (&["--files", ".", "--port", &port], "hub.listen_port"),
-        (&["call", "x", "oops"], "expected name=text"),
+        (&["call", "--files", ".", "files__read", "oops"], "expected name=value"),
     ] {
         let (code, _, error) = run(folder.path(), args).await;
         assert!(code == 2 && error.contains(cause), "{args:?}: {error}");

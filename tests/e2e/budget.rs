@@ -60,7 +60,7 @@ async fn both_forms_of_a_result_count() {
 #[tokio::test]
 async fn a_view_keeps_media_and_flags_beside_it() {
     let mut client = client("", &[]).await;
-    let image = json!({ "type": "image", "mimeType": "image/png", "data": "A".repeat(100_000) });
+    let image = json!({ "type": "image", "mimeType": "image/png", "data": "A".repeat(100_000), "text": "alt" });
     let resource =
         json!({ "type": "resource", "resource": { "uri": "a://log", "text": log(900) } });
     let result = json!({ "content": [image, { "type": "text", "text": "Failed." }, resource], "isError": true, "_meta": { "mine": 1 } });
@@ -83,6 +83,7 @@ async fn text_in_odd_places_is_bounded_too() {
     for result in [
         format!(r#"{{"content":{large}}}"#),
         format!(r#"{{"content":[{large}]}}"#),
+        format!(r#"{{"toolResult":{large}}}"#),
         format!(r#"{{"content":[{{"type":"text","text":[{large}]}}]}}"#),
         format!(r#"{{"content":[{{"type":"text","text":"\ud83d{}}}]}}"#, &large[1..]),
         format!(r#"{{"content":[],"structuredContent":{{"log":{large}}}}}"#),
@@ -152,7 +153,9 @@ async fn a_spent_session_budget_shrinks_results_until_it_is_reset() {
     let large = json!({ "text": log(2000) });
     let mut spent = 0;
     for expected in [3800..=4000, 800..=1200, 300..=500, 300..=500] {
-        let size = tokens(&client.call("fx__say", large.clone()).await);
+        let view = client.call("fx__say", large.clone()).await;
+        assert_eq!(text(&view).contains("budget is running out"), spent > 0);
+        let size = tokens(&view);
         assert!(expected.contains(&size), "{size}");
         spent += size;
     }
@@ -184,6 +187,7 @@ async fn a_held_budget_survives_resets_off_and_new_sessions() {
     for escape in [("x-scp-max-tokens", "off"), ("x-scp-session", "fresh")] {
         let mut client = hub.connect_with(Transport::Post, &[token, escape]).await;
         assert!(tokens(&client.call("fx__say", large.clone()).await) <= 500);
+        assert!(tokens(&client.call("fx__refuse", json!({ "text": log(90) })).await) <= 500);
     }
 }
 
@@ -197,7 +201,7 @@ async fn only_a_named_session_is_spared_repeats() {
         let again = client.call("fx__say", medium.clone()).await;
         assert_eq!(text(&again) != log(200), withholds);
         if withholds {
-            assert!(text(&again).contains("sent earlier") && tokens(&again) < 100);
+            assert!(text(&again).contains("Same result as before") && tokens(&again) < 100);
             assert_eq!(client.original_of(&again, 4000).await, log(200));
         }
     }
@@ -214,4 +218,36 @@ async fn with_no_intent_a_sessions_recent_calls_stand_in() {
             remembers
         );
     }
+}
+
+#[tokio::test]
+async fn a_view_keeps_what_its_one_source_said_of_itself() {
+    let mut client = client("", &[]).await;
+    let annotations = json!({ "audience": ["user"] });
+    let resource = json!({ "uri": "a://log", "mimeType": "text/plain", "text": log(900) });
+    let block = json!({ "type": "resource", "resource": resource, "annotations": annotations });
+    let view =
+        returning(&mut client, json!({ "content": [block], "structuredContent": null })).await;
+    assert_eq!(view["content"][0]["annotations"], annotations);
+    assert_eq!(
+        view["_meta"]["scp/result"]["resource"],
+        json!({ "uri": "a://log", "mimeType": "text/plain" })
+    );
+    assert_eq!(client.original_of(&view, 4000).await, log(900));
+}
+
+#[tokio::test]
+async fn arguments_are_taken_as_models_write_them() {
+    let mut client = client("[filter]\nunfiltered_tools = ['*get*']", &[]).await;
+    let view = client.call("fx__say", json!({ "text": log(900), "_scp": "" })).await;
+    let id = request_id(&view);
+    let line = client
+        .call(
+            "scp_get_more",
+            json!({ "request_id": id, "lines": 450, "offset": "", "query": "", "grep": null }),
+        )
+        .await;
+    assert!(text(&line).ends_with(&format!("]\n00450 ERROR {NEEDLE}\n")));
+    let page = client.call("scp_get_more", json!({ "request_id": id, "offset": "6" })).await;
+    assert!(text(&page).contains("]\nINFO") && tokens(&page) <= 4000);
 }

@@ -98,6 +98,8 @@ async fn hidden_ignored_and_outside_files_look_missing() {
         "src/id.key",
         "..",
         "../outside.txt",
+        "../served/src/main.rs",
+        ".hidden/../src/main.rs",
         outside.to_str().unwrap(),
         "a\0b",
     ] {

@@ -104,3 +104,16 @@ async fn filters_sent_when_a_session_opens_hold_for_it() {
         assert_eq!(response["error"]["code"] == -32602, is_hidden, "{headers:?}");
     }
 }
+
+#[tokio::test]
+async fn the_hubs_own_trimmed_result_survives_an_allow_list() {
+    let hub = fixture(
+        &(0..5)
+            .map(|n| with_fixture("legacy", "").replace("'fx'", &format!("'s{n}'")))
+            .collect::<String>(),
+    )
+    .await;
+    let mut client = hub.connect_with(Transport::Post, &[(ALLOW, "*__say")]).await;
+    let view = client.call("scp_info", json!({ "_scp": { "max_tokens": 100 } })).await;
+    assert!(client.original_of(&view, 4000).await.contains("\"s4\""));
+}

@@ -31,12 +31,14 @@ async fn identify(mut request: Request) -> Request {
 }
 
 async fn hub_with_fixture() -> Hub {
-    Hub::builder()
+    let hub = Hub::builder()
         .config(with_fixture("legacy", "").parse().unwrap())
         .auth(Auth::None)
         .build()
         .await
-        .unwrap()
+        .unwrap();
+    hub.ready().await;
+    hub
 }
 
 async fn it_works_nested_beneath_the_apps_layers(transport: Transport) {
@@ -77,14 +79,13 @@ async fn open_streams_dont_block_a_graceful_shutdown(transport: Transport) {
             .into_future(),
     );
 
-    hub.ready().await;
     let mut client = Client::connect(&url, transport, &[]).await.unwrap();
     client.listen_for_changes().await;
     let pid = client.report("fx__state").await["pid"].take();
     let id = client
         .start(
             "tools/call",
-            json!({ "name": "fx__wait", "arguments": { "text": "finished", "millis": 500 } }),
+            json!({ "name": "fx__wait", "arguments": { "text": "finished", "millis": 1500 } }),
         )
         .await;
     eventually(async || client.report("fx__state").await["waits"] == 1).await;
@@ -118,4 +119,20 @@ async fn dropping_the_hub_stops_its_children_and_theirs() {
     serving.abort();
     drop((hub, client));
     eventually(async || !pids.iter().any(is_running)).await;
+}
+
+#[tokio::test]
+async fn shutdown_waits_for_a_legacy_call_whose_client_hung_up() {
+    let hub = hub_with_fixture().await;
+    let served = Served { url: listen(hub.router()).await + "/scp/mcp" };
+    let (mut client, mut observer) =
+        (served.connect(Transport::Post).await, served.connect(Transport::Post).await);
+    let started = std::time::Instant::now();
+    client
+        .start("tools/call", json!({ "name": "fx__wait", "arguments": { "millis": 1000 } }))
+        .await;
+    eventually(async || observer.report("fx__state").await["waits"] == 1).await;
+    drop(client);
+    hub.shutdown().await;
+    assert!(started.elapsed() >= Duration::from_secs(1));
 }

@@ -208,3 +208,26 @@ async fn a_legacy_client_that_hangs_up_has_not_cancelled() {
     observer.call("fx__wait", json!({ "millis": 200 })).await;
     assert_eq!(observer.report("fx__state").await["cancellations"], 0);
 }
+
+#[tokio::test]
+async fn a_change_missed_between_streams_is_announced() {
+    let mut client = fixture("").await.connect(Transport::Post).await;
+    client.call("fx__grow", json!({})).await;
+    eventually(async || client.try_call("fx__late", json!({})).await.is_ok()).await;
+    client.listen_for_changes().await;
+    assert_eq!(client.receive().await["method"], "notifications/tools/list_changed");
+}
+
+#[tokio::test]
+async fn a_full_connection_refuses_calls_and_still_takes_cancellations() {
+    let hub = fixture("").await;
+    let mut client = hub.connect(Transport::WebSocket).await;
+    let wait = json!({ "name": "fx__wait", "arguments": { "millis": 600_000 } });
+    let mut id = 0;
+    for _ in 0..1024 {
+        id = client.start("tools/call", wait.clone()).await;
+    }
+    assert_eq!(client.request("ping", json!({})).await.unwrap_err()["code"], -32600);
+    client.cancel(id).await;
+    eventually(async || client.request("ping", json!({})).await.is_ok()).await;
+}

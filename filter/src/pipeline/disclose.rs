@@ -63,16 +63,15 @@ fn write(
         retrieval: request.retrieval,
         shown: picks.len(),
         total: document.chunk_count(),
-        tokens_left_out: tokens::estimate(
-            source.len() - spans.iter().map(Span::len).sum::<usize>(),
-        ),
+        tokens_left_out: document
+            .estimated_tokens(source.len() - spans.iter().map(Span::len).sum::<usize>()),
         remark,
     };
     let mut view = notice.line();
     if spans.is_empty() {
         return view;
     }
-    let mut lines = source.trim_end().contains('\n').then(|| document.line_counter());
+    let mut lines = (document.line_count() > 1).then(|| document.line_counter());
     let mut shown_to = 0;
     for span in spans.into_iter().chain(std::iter::once(source.len()..source.len())) {
         if shown_to < span.start {

@@ -2,12 +2,18 @@
 
 use super::Span;
 use super::chunk::{self, Chunk};
+use crate::tokens;
+
+/// How many chunks are counted to estimate the rest. Prose has half the tokens a byte of a table.
+const SAMPLED_CHUNKS: usize = 4;
 
 /// The original of a trimmed result.
 #[derive(Debug)]
 pub struct Document {
     text: String,
     chunks: Vec<Chunk>,
+    line_count: usize,
+    tokens_per_byte: f64,
 }
 
 impl Document {
@@ -15,7 +21,15 @@ impl Document {
     pub fn new(text: String) -> Self {
         let mut chunks = chunk::split(&text);
         chunks.shrink_to_fit();
-        Self { text, chunks }
+        let line_count = memchr::memchr_iter(b'\n', text.as_bytes()).count()
+            + usize::from(!text.ends_with('\n'));
+        let document = Self { text, chunks, line_count, tokens_per_byte: 0.0 };
+        let step = document.chunk_count().div_ceil(SAMPLED_CHUNKS).max(1);
+        let samples = document.passages().skip(step / 2).step_by(step);
+        let sample: String =
+            samples.map(|chunk| &chunk[..chunk.floor_char_boundary(512)]).collect();
+        let tokens = tokens::count_within(&sample, usize::MAX).unwrap_or_default();
+        Self { tokens_per_byte: tokens as f64 / sample.len().max(1) as f64, ..document }
     }
 
     /// Returns the whole text.
@@ -34,6 +48,14 @@ impl Document {
         self.text.len() + size_of_val(&*self.chunks) + paths.sum::<usize>()
     }
 
+    pub(crate) fn line_count(&self) -> usize {
+        self.line_count
+    }
+
+    pub(crate) fn estimated_tokens(&self, bytes: usize) -> usize {
+        (bytes as f64 * self.tokens_per_byte).ceil() as usize
+    }
+
     /// Returns the bytes of a chunk. Past the last chunk, that is the empty end of the text.
     pub(crate) fn span(&self, index: usize) -> Span {
         let start =
@@ -45,7 +67,7 @@ impl Document {
         self.chunks.partition_point(|chunk| chunk.start <= offset).saturating_sub(1)
     }
 
-    /// Returns the JSONPath of the value that holds the chunk at `offset`.
+    /// Returns the JSONPath of the value, or the file of the diff, that holds the chunk at `offset`.
     pub(crate) fn path_at(&self, offset: usize) -> Option<&str> {
         self.chunks.get(self.chunk_at(offset))?.path.as_deref()
     }

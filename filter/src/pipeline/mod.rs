@@ -125,11 +125,12 @@ fn excerpt(
     let mut picks = select::pick(document, ranking, request, disclose::room(document, request));
     // The room that a repeat frees isn't refilled: lesser chunks would spend what dedup saves.
     let repeats = picks.extract_if(.., |pick| seen.covers(&pick.span)).count();
-    let remark = if repeats > 0 {
-        Some(Remark::RepeatsWithheld)
-    } else {
-        ranking.missed_intent.then_some(Remark::NoMatch)
-    };
+    let remarks = [
+        (repeats > 0, Remark::RepeatsWithheld),
+        (request.budget.is_rationed(), Remark::Rationed),
+        (ranking.missed_intent, Remark::NoMatch),
+    ];
+    let remark = remarks.into_iter().find_map(|(applies, remark)| applies.then_some(remark));
     let view = disclose::render(document, &mut picks, request, remark);
     (view, picks.into_iter().map(|pick| pick.span).collect())
 }

@@ -6,10 +6,16 @@ use crate::rank::bm25;
 /// An answer often stands next to the words of its question.
 const NEIGHBOUR_SHARE: f32 = 0.4;
 
+/// A hole between two matches breaks up a passage, and its marker costs tokens too.
+const HOLE_SHARE: f32 = 0.9;
+
+/// The first chunk holds a title, a table's header or a file's name.
+const OPENING_SCORE: f32 = 0.6;
+
 /// Chunks that score below this share of the best one are left out even if there is room.
 const RELEVANCE_FLOOR: f32 = 0.1;
 
-/// The best match for the context counts about as much as the fifth chunk from the start.
+/// The best match for the context counts about as much as the fourth chunk from either end.
 const CONTEXT_WEIGHT: f32 = 0.6;
 
 /// What the reader of a result is after.
@@ -31,7 +37,7 @@ pub fn rank(document: &Document, query: Query<'_>) -> Ranking {
     let by_intent = relative(bm25(query.intent, document.passages()));
     let missed_intent = by_intent.is_none() && !query.intent.is_empty();
     let (scores, floor) = match by_intent {
-        Some(scores) => (with_neighbours(&scores), RELEVANCE_FLOOR),
+        Some(scores) => (with_surroundings(&scores), RELEVANCE_FLOOR),
         None => (by_position_and_context(document, query.context), 0.0),
     };
     let mut chunks: Vec<_> = (0..scores.len()).filter(|&index| scores[index] >= floor).collect();
@@ -45,21 +51,27 @@ fn relative(scores: Vec<f32>) -> Option<Vec<f32>> {
     (best > 0.0).then(|| scores.into_iter().map(|score| score / best).collect())
 }
 
-fn with_neighbours(scores: &[f32]) -> Vec<f32> {
+/// Lifts the chunks that a match needs in order to make sense, never above the match itself.
+fn with_surroundings(scores: &[f32]) -> Vec<f32> {
     let at =
         |index: Option<usize>| index.and_then(|index| scores.get(index)).copied().unwrap_or(0.0);
-    let neighbour = |index: usize| at(index.checked_sub(1)).max(at(Some(index + 1)));
-    // A neighbour's share never lifts a chunk above the one that it borrows from.
-    let lifted = |own: f32, neighbour: f32| own + NEIGHBOUR_SHARE * (neighbour - own).max(0.0);
-    scores.iter().enumerate().map(|(index, &own)| lifted(own, neighbour(index))).collect()
+    let lifted = |(index, &own): (usize, &f32)| {
+        let (before, after) = (at(index.checked_sub(1)), at(Some(index + 1)));
+        let beside_match = own + NEIGHBOUR_SHARE * (before.max(after) - own).max(0.0);
+        beside_match.max(HOLE_SHARE * before.min(after)).max(if index == 0 {
+            OPENING_SCORE
+        } else {
+            0.0
+        })
+    };
+    scores.iter().enumerate().map(lifted).collect()
 }
 
 /// The start says what a text is, and the end says how it turned out.
 fn by_position_and_context(document: &Document, context: &str) -> Vec<f32> {
     let count = document.chunk_count();
     let matches = relative(bm25(context, document.passages())).unwrap_or_else(|| vec![0.0; count]);
-    let fading = |distance: usize, half_at: f32| half_at / (half_at + distance as f32);
-    let position = |index: usize| fading(index, 6.0).max(0.95 * fading(count - 1 - index, 4.0));
+    let position = |index: usize| 5.0 / (5.0 + index.min(count - 1 - index) as f32);
     // A word that is everywhere tells nothing, however well it matches.
     let matching = matches.iter().filter(|&&score| score > 0.0).count();
     let weight = CONTEXT_WEIGHT * (1.0 - matching as f32 / count as f32);

@@ -47,7 +47,7 @@ proptest! {
 
     #[test]
     fn views_are_bounded_and_verbatim(text in any_text(), budget in any_budget(), intent in "[a-z 語]{0,12}") {
-        match fit(&Content::text(&text), &request(budget.tokens(), &intent)) {
+        match fit(&Content::text(&text), &Request { budget, ..request(0, &intent) }) {
             Fitted::Trimmed { view, document } => {
                 prop_assert!(reference(&text) > budget.tokens());
                 prop_assert_eq!(view.tokens, reference(&view.text));
@@ -67,8 +67,12 @@ fn the_intent_picks_the_passage_and_markers_name_its_place() {
     let view = view_of(&text, &request(1000, "Was there a deadlock?"));
     let lines: Vec<_> = view.lines().collect();
     assert!(view.contains("worker 1200 deadlocked"));
-    let first_shown: usize = lines[2].split(' ').nth(1).unwrap().parse().unwrap();
-    assert_eq!(lines[1], format!("[scp: gap, offset=0, lines 1-{}]", first_shown - 1));
+    let gap = lines.iter().position(|line| line.starts_with("[scp: gap")).unwrap();
+    let first_shown: usize = lines[gap + 1].split(' ').nth(1).unwrap().parse().unwrap();
+    assert_eq!(
+        lines[gap],
+        format!("[scp: gap, offset={}, lines {gap}-{}]", log(gap - 1).len(), first_shown - 1)
+    );
     assert!(reference(&view) < 500, "irrelevant text fills the view");
 }
 
@@ -179,12 +183,45 @@ fn dedup_withholds_only_what_was_sent() {
         assert!(matches!(fit(&Content::text(text), &logged("")), Fitted::Whole { .. }));
     }
     assert_eq!(view_of(&medium, &logged("")).lines().count(), 1);
+    let tight = Request { budget: Budget::MIN, ..logged("") };
+    assert!(reference(&view_of(&medium, &tight)) <= 100);
 
     assert!(view_of(&large, &logged("700")).contains("worker 700 "));
     let again = view_of(&large, &logged("700 1500"));
     assert!(
-        again.contains("isn't repeated")
+        again.contains("aren't repeated")
             && again.contains("worker 1500 ")
             && !again.contains("worker 700 ")
     );
+}
+
+#[test]
+fn a_member_that_only_resembles_a_block_is_kept() {
+    let text = log(20);
+    let record = |id| format!(r#"{{"id":1234567890123456789012{id},"note":"{}"}}"#, "x".repeat(50));
+    let structured = format!(r#"{{"failed":3,"log":{},"record":{}}}"#, json!(text), record(9));
+    let first = record(1);
+    let content = with_structured(&["3", &text, &first], &structured);
+    assert_eq!(content.addition().unwrap(), format!(r#"{{"failed":3,"record":{}}}"#, record(9)));
+}
+
+#[test]
+fn a_table_keeps_its_header_and_a_hunk_its_file() {
+    let rows: String = (0..3000).map(|row| format!("{row},item{row},7\n")).collect();
+    let view = view_of(&format!("id,name,stock\n{rows}"), &request(1000, "item2000"));
+    assert!(view.contains("id,name,stock\n") && view.contains("2000,item2000,7\n"));
+
+    let file = |name: &str, body: String| format!("diff --git a/{name} b/{name}\n{body}");
+    let diff =
+        file("one.py", log(300)) + &file("two.py", log(300).replace("worker 150 ", "zebra "));
+    assert!(view_of(&diff, &request(600, "zebra")).contains("resumes in two.py ]"));
+}
+
+#[test]
+fn the_estimate_follows_the_kind_of_text() {
+    let numbers: String = (0..9000).map(|row| format!("{row},1,0,{}\n", row % 7)).collect();
+    for text in [log(3000), numbers] {
+        let estimate = Document::new(text.clone()).estimated_tokens(text.len());
+        assert!(estimate.abs_diff(reference(&text)) < estimate / 10);
+    }
 }

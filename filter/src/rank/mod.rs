@@ -2,14 +2,17 @@
 
 mod words;
 
+use std::borrow::Cow;
+use std::collections::HashMap;
+
 use rust_stemmers::{Algorithm, Stemmer};
-use words::for_each_word;
+use words::{for_each_word, unescaped};
 
 const SATURATION: f32 = 1.2;
 const LENGTH_WEIGHT: f32 = 0.75;
 
 /// Bounds the work for each word of a passage.
-const MAX_QUERY_TERMS: usize = 64;
+const MAX_QUERY_WORDS: usize = 128;
 
 /// Longer words are hashes or encoded data, which have no stem.
 const MAX_STEMMED_BYTES: usize = 40;
@@ -35,7 +38,7 @@ pub fn bm25<'a>(query: &str, passages: impl ExactSizeIterator<Item = &'a str>) -
     let mut postings = vec![Vec::<(usize, f32)>::new(); terms.stems.len()];
     for (index, passage) in passages.enumerate() {
         let mut length = 1.0;
-        for_each_word(passage, |word| {
+        for_each_word(&unescaped(passage), |word| {
             length += 1.0;
             if let Some(term) = terms.find(word) {
                 match postings[term].last_mut() {
@@ -64,7 +67,9 @@ pub fn bm25<'a>(query: &str, passages: impl ExactSizeIterator<Item = &'a str>) -
 /// A query's distinct stems.
 struct Terms {
     stems: Vec<String>,
-    /// Which first bytes the stems have, to pass over most words at a glance.
+    /// The query's own words in lower case, each with its place in `stems`.
+    words: HashMap<String, usize>,
+    /// Which first bytes they have, to pass over most ASCII words at a glance.
     initials: [bool; 256],
     stemmer: Stemmer,
     lowercase: String,
@@ -74,52 +79,54 @@ impl Terms {
     fn of(query: &str) -> Self {
         let mut terms = Self {
             stems: Vec::new(),
+            words: HashMap::new(),
             initials: [false; 256],
             stemmer: Stemmer::create(Algorithm::English),
             lowercase: String::new(),
         };
         let mut words = Vec::new();
-        for_each_word(query, |word| words.push(word.to_lowercase()));
+        for_each_word(query, |word| {
+            words.push(word.chars().flat_map(char::to_lowercase).collect())
+        });
         let telling = |word: &String| !FUNCTION_WORDS.contains(&word.as_str());
         if words.iter().any(telling) {
             words.retain(telling);
         }
-        for word in words {
-            let stem = terms.stem(&word).into_owned();
-            if terms.stems.len() < MAX_QUERY_TERMS && !terms.stems.contains(&stem) {
-                terms.initials[usize::from(word.as_bytes()[0])] = true;
+        for word in words.into_iter().take(MAX_QUERY_WORDS) {
+            let stem = terms.stem(&word).unwrap_or(Cow::Borrowed(&word)).into_owned();
+            let place = terms.stems.iter().position(|known| *known == stem).unwrap_or_else(|| {
                 terms.stems.push(stem);
-            }
+                terms.stems.len() - 1
+            });
+            terms.initials[usize::from(word.as_bytes()[0])] = true;
+            terms.words.insert(word, place);
         }
         terms
     }
 
-    fn stem<'a>(&self, word: &'a str) -> std::borrow::Cow<'a, str> {
-        if word.len() <= MAX_STEMMED_BYTES && word.is_ascii() {
-            self.stemmer.stem(word)
-        } else {
-            word.into()
-        }
+    fn stem<'a>(&self, word: &'a str) -> Option<Cow<'a, str>> {
+        (word.len() <= MAX_STEMMED_BYTES && word.is_ascii()).then(|| self.stemmer.stem(word))
     }
 
     fn find(&mut self, word: &str) -> Option<usize> {
-        if word.is_ascii() {
-            let initial = word.as_bytes().first()?.to_ascii_lowercase();
-            if !self.initials[usize::from(initial)] {
-                return None;
-            }
-            word.clone_into(&mut self.lowercase);
-            self.lowercase.make_ascii_lowercase();
-        } else {
-            self.lowercase = word.to_lowercase();
+        let initial = word.as_bytes().first()?.to_ascii_lowercase();
+        if initial.is_ascii() && !self.initials[usize::from(initial)] {
+            return None;
         }
-        // Stemming is the costly step, and a stem differs from its word's start in one letter at most.
-        let word = self.lowercase.as_bytes();
-        self.stems
-            .iter()
-            .find(|stem| word.starts_with(&stem.as_bytes()[..(stem.len() - 1).max(1)]))?;
-        let stem = self.stem(&self.lowercase);
-        self.stems.iter().position(|term| *term == stem)
+        self.lowercase.clear();
+        self.lowercase.extend(word.chars().flat_map(char::to_lowercase));
+        let word = self.lowercase.as_str();
+        if let Some(&place) = self.words.get(word) {
+            return Some(place);
+        }
+        // Stemming is the costly step, and nearly every word starts with all but the last of its stem.
+        let may_stem_to =
+            |stem: &String| word.as_bytes().starts_with(&stem.as_bytes()[..stem.len() - 1]);
+        if !word.is_ascii() || !self.stems.iter().any(may_stem_to) {
+            return None;
+        }
+        let stem = self.stem(word)?;
+        self.stems.iter().position(|known| *known == stem)
     }
 }
 
@@ -138,6 +145,14 @@ mod tests {
         assert_eq!(best("what is the policy for retries?", &passages), 0);
         assert_eq!(best("столица", &passages), 1);
         assert_eq!(best("東京の人口は", &passages), 2);
+    }
+
+    #[test]
+    fn matches_through_escapes_and_irregular_forms() {
+        let passages =
+            [r"one\ndeadlock", r"Z\u00fcrich", r"C:\users\temp", "私の猫は黒い", "dying", "other"];
+        let queries = ["deadlock", "zürich", "users temp", "猫", "dying"];
+        assert_eq!(queries.map(|query| best(query, &passages)), [0, 1, 2, 3, 4]);
     }
 
     #[test]

@@ -1,12 +1,15 @@
 //! Cuts text into the words that a search compares.
 
+use std::borrow::Cow;
+
 /// Calls `visit` with each word of `text`, as written.
 ///
 /// An identifier gives its parts and itself (`getUser`: `get`, `User`, `getUser`). Scripts that
-/// don't space their words give each pair of neighbouring characters.
+/// don't space their words give each pair of neighbouring characters, and Han each character too.
 pub fn for_each_word<'a>(text: &'a str, mut visit: impl FnMut(&'a str)) {
     let mut rest = text;
     while let Some(start) = rest.find(|c: char| c.is_alphanumeric() || is_unspaced(c)) {
+        let follows_backslash = rest[..start].ends_with('\\');
         rest = &rest[start..];
         let unspaced = rest.starts_with(is_unspaced);
         let end =
@@ -17,8 +20,36 @@ pub fn for_each_word<'a>(text: &'a str, mut visit: impl FnMut(&'a str)) {
         } else {
             identifier_parts(run, &mut visit);
         }
+        // `\nword` may be a line break in a JSON string, or part of a Windows path.
+        if follows_backslash
+            && let Some(word) = run.strip_prefix(['n', 'r', 't']).filter(|word| !word.is_empty())
+        {
+            identifier_parts(word, &mut visit);
+        }
         rest = after;
     }
+}
+
+/// Decodes JSON's `\u00fc` escapes, in which Python servers write all that isn't ASCII.
+pub fn unescaped(text: &str) -> Cow<'_, str> {
+    if !text.contains("\\u") {
+        return text.into();
+    }
+    let mut pieces = text.split("\\u");
+    let mut plain = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        match piece
+            .split_at_checked(4)
+            .and_then(|(hex, rest)| Some((u32::from_str_radix(hex, 16).ok()?, rest)))
+        {
+            Some((code, rest)) => {
+                plain.push(char::from_u32(code).unwrap_or(' '));
+                plain.push_str(rest);
+            }
+            None => plain.extend(["\\u", piece]),
+        }
+    }
+    plain.into()
 }
 
 /// Thai, Lao, Myanmar, Khmer, kana, Han and Hangul (whose particles join their words).
@@ -33,6 +64,9 @@ fn character_pairs<'a>(run: &'a str, visit: &mut impl FnMut(&'a str)) {
     let starts = run.char_indices().map(|(at, _)| at);
     let ends = starts.clone().skip(2).chain([run.len()]);
     starts.zip(ends).for_each(|(start, end)| visit(&run[start..end]));
+    if run.chars().nth(1).is_some() {
+        run.matches(|c| matches!(c, '\u{3400}'..='\u{9fff}')).for_each(visit);
+    }
 }
 
 fn identifier_parts<'a>(word: &'a str, visit: &mut impl FnMut(&'a str)) {
@@ -67,7 +101,7 @@ mod tests {
         });
         assert_eq!(
             words.join(" "),
-            "parse HTTP Reply parseHTTPReply max age v2 東京 京都 都は 雨 café"
+            "parse HTTP Reply parseHTTPReply max age v2 東京 京都 都は 東 京 都 雨 café"
         );
     }
 }

@@ -16,7 +16,7 @@ const MAX_LINE_BYTES: usize = 600;
 const LABEL_BYTES: usize = 8;
 
 /// The most that the notice and one label take.
-const FRAME_TOKENS: usize = 64;
+const FRAME_TOKENS: usize = 76;
 
 struct Hit {
     line: usize,
@@ -51,7 +51,7 @@ pub fn grep(
     Ok(shrink_to_fit(selection.budget, hits.len(), |count| {
         let next_offset = hits.get(count).or(beyond.as_ref()).map(|hit| hit.resume_at);
         let mut page =
-            markers::page(selection.request_id, &format!("matches: {count}"), next_offset);
+            markers::page(selection, &format!("matches on this page: {count}"), next_offset);
         for hit in &hits[..count] {
             let label = if hit.is_whole_line {
                 String::new()
@@ -85,7 +85,17 @@ fn hits_from<'a>(
             std::iter::from_fn(move || {
                 let found = regex.find_at(line, from?)?;
                 let shown = around(line, found.range(), width);
-                from = Some(shown.end).filter(|&end| end < line.len());
+                // A match that the window cuts is found again, unless it is too long for any window.
+                let cut = |next: regex::Match| {
+                    (next.start() < shown.end && next.end() > shown.end).then_some(next.start())
+                };
+                let later = std::iter::successors(Some(found), |last| {
+                    regex
+                        .find_at(line, last.end())
+                        .filter(|next| next.end() > last.end() && next.start() < shown.end)
+                });
+                from = (shown.end < line.len())
+                    .then(|| later.skip(1).find_map(cut).unwrap_or(shown.end));
                 Some(Hit {
                     line: number,
                     is_whole_line: shown.len() == line.len(),

@@ -111,7 +111,8 @@ fn shrink_to_fit(budget: Budget, mut size: usize, write: impl Fn(usize) -> View)
         if view.tokens <= budget.tokens() || size <= 1 {
             return view;
         }
-        let share = 0.97 * budget.tokens() as f64 / view.tokens as f64;
+        // The lower bound is for text that the tokenizer gave up on.
+        let share = (0.97 * budget.tokens() as f64 / view.tokens as f64).max(0.1);
         size = ((size as f64 * share) as usize).max(1);
     }
 }

@@ -16,10 +16,14 @@ pub fn page(document: &Document, wanted: Span, selection: &Selection<'_>) -> Vie
         let shown = prefix(available, bytes);
         let end = wanted.start + shown.len();
         let last_line = first_line + shown.lines().count().saturating_sub(1);
-        let holds = format!("exact text of {}", markers::line_span(first_line..=last_line));
+        let holds = format!(
+            "{} of {}, verbatim",
+            markers::line_span(first_line..=last_line),
+            document.line_count()
+        );
         let next_offset = (end < wanted.end).then_some(end);
         View {
-            text: markers::page(selection.request_id, &holds, next_offset) + shown,
+            text: markers::page(selection, &holds, next_offset) + shown,
             tokens: 0,
             chunks: if shown.is_empty() { 0 } else { document.chunk_at(end - 1) - first_chunk + 1 },
             next_offset,

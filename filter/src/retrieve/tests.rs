@@ -96,3 +96,20 @@ fn grep_shows_whole_lines_or_the_text_around_a_match() {
     let found = pages(&one_line, selection(Selector::Grep("needle"))).concat();
     assert!(found.starts_with("1 (part, offset=49") && found.contains("xneedlex"), "{found}");
 }
+
+#[test]
+fn grep_shows_a_match_that_a_window_cuts() {
+    for spaces in 150..260 {
+        let line = format!("KEY=first{}KEY=second{}", " ".repeat(spaces), " ".repeat(900));
+        assert!(
+            pages(&line, selection(Selector::Grep(r"KEY=\w+"))).concat().contains("KEY=second"),
+            "{spaces}"
+        );
+    }
+}
+
+#[test]
+fn a_page_says_where_it_lies_in_the_whole() {
+    let page = retrieve(&Document::new(numbered(90)), &selection(Selector::Lines("4-7"))).unwrap();
+    assert!(page.text.starts_with("[scp: page, lines 4-7 of 90, verbatim, "), "{}", page.text);
+}

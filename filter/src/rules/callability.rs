@@ -57,7 +57,10 @@ impl FromStr for ArgumentRules {
                 listed.entry(argument.into_owned()).or_default().extend(values);
             }
         }
-        let rules = by_glob.into_iter().map(|(glob, listed)| Ok((glob.parse()?, listed)));
+        let rules = by_glob.into_iter().map(|(glob, listed)| match glob.parse::<Globs>()? {
+            globs if globs.is_empty() => Err(RuleError::Shape("a tool glob is empty".into())),
+            globs => Ok((globs, listed)),
+        });
         rules.collect::<Result<_, _>>().map(Self)
     }
 }
@@ -110,8 +113,12 @@ impl Callability {
             values.collect::<Result<Vec<_>, _>>()
         };
         for (name, listed) in denied {
-            if values_of(name)?.iter().any(|value| listed.iter().any(|one| value.could_mean(one))) {
-                return Err(Refusal::Denied(name.clone()));
+            let listed: Vec<_> =
+                listed.iter().cloned().chain(listed.iter().filter_map(Literal::spelt)).collect();
+            for value in values_of(name)? {
+                if value.could_mean(&listed).ok_or(Refusal::Ambiguous)? {
+                    return Err(Refusal::Denied(name.clone()));
+                }
             }
         }
         for (name, listed) in allowed {
@@ -176,6 +183,18 @@ mod tests {
     }
 
     #[test]
+    fn a_value_wrapped_too_deeply_is_refused() {
+        let rules = rules("", r#"{"*": {"id": [5]}}"#);
+        let bracketed = format!(r#""{}5{}""#, "[".repeat(40), "]".repeat(40));
+        let quote = |json: String, _| {
+            format!(r#""{}""#, json.replace('\\', r"\u005c").replace('"', r"\u0022"))
+        };
+        for value in [bracketed, (0..200).fold("5".to_owned(), quote)] {
+            assert_eq!(rules.check("t", &format!(r#"{{"id": {value}}}"#)), Err(Refusal::Ambiguous));
+        }
+    }
+
+    #[test]
     fn large_integers_compare_exactly() {
         let rules = rules(r#"{"t": {"id": [90071992547409930000001]}}"#, "");
         assert!(rules.check("t", r#"{"id": 90071992547409930000001}"#).is_ok());
@@ -198,6 +217,7 @@ mod tests {
             "[]",
             "null",
             r#"{"t": []}"#,
+            r#"{"": {"a": [1]}}"#,
             r#"{"t": {}}"#,
             r#"{"t": {"a": 1}}"#,
             r#"{"t[": {"a": []}}"#,

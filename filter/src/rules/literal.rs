@@ -75,23 +75,43 @@ impl Literal {
         })
     }
 
-    /// Whether a lenient server could take this for `listed`: as it is, as an element of an
-    /// array, written in a string, or rounded to a float.
-    pub fn could_mean(&self, listed: &Self) -> bool {
-        self == listed
-            || listed.unquoted().is_some_and(|listed| *self == listed)
-            || match self {
-                Self::List(items) => items.iter().any(|item| item.could_mean(listed)),
-                Self::Text(_) => self.unquoted().is_some_and(|value| value.could_mean(listed)),
-                Self::Number { exponent, .. } => *exponent < 0 && self.float() == listed.float(),
-                Self::Word(_) | Self::Map(_) => false,
-            }
+    /// Whether a lenient server could take this for one of `listed`: as it is, as an element of an
+    /// array, written in a string, or rounded to a float. `None` means too deep to tell.
+    pub fn could_mean(&self, listed: &[Self]) -> Option<bool> {
+        self.could_mean_at(listed, 0)
     }
 
-    fn unquoted(&self) -> Option<Self> {
+    fn could_mean_at(&self, listed: &[Self], depth: usize) -> Option<bool> {
+        if listed.contains(self) {
+            return Some(true);
+        }
+        match self {
+            Self::List(items) => items.iter().try_fold(false, |found, item| {
+                Some(found || item.could_mean_at(listed, depth + 1)?)
+            }),
+            Self::Text(text) => match Self::unquoted(text, depth + 1)? {
+                Some(value) => value.could_mean_at(listed, depth + 1),
+                None => Some(false),
+            },
+            Self::Number { exponent, .. } => {
+                Some(*exponent < 0 && listed.iter().any(|one| one.float() == self.float()))
+            }
+            Self::Word(_) | Self::Map(_) => Some(false),
+        }
+    }
+
+    /// Returns the value that this string spells, if it is a string that spells one.
+    pub fn spelt(&self) -> Option<Self> {
         let Self::Text(text) = self else { return None };
-        Self::number(text.trim())
-            .or_else(|| Self::parse(serde_json::from_str::<&RawValue>(text).ok()?.get()))
+        Self::unquoted(text, 0)?
+    }
+
+    /// The outer `None` means too deep, and the inner that `text` is only text.
+    fn unquoted(text: &str, depth: usize) -> Option<Option<Self>> {
+        match (Self::number(text.trim()), serde_json::from_str::<&RawValue>(text)) {
+            (None, Ok(json)) => Self::parse_at(json.get(), depth).map(Some),
+            (number, _) => Some(number),
+        }
     }
 
     fn float(&self) -> Option<f64> {

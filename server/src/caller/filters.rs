@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bytestring::ByteString;
 use scp_filter::Budget;
-use scp_filter::rules::{Callability, Globs, Refusal, Visibility};
+use scp_filter::rules::{ArgumentRules, Callability, Globs, Refusal, Visibility};
 
 use crate::protocol::clipped;
 
@@ -128,8 +128,11 @@ impl ClientFilters {
                 rules.visibility.allow = Some(globs.ok_or(empty_allow)?);
             }
             "tool-visibility-deny" => rules.visibility.deny = value.parse()?,
-            "tool-callable-allow" if value.is_empty() => return Err(empty_allow.into()),
-            "tool-callable-allow" => rules.callability.allow = value.parse()?,
+            "tool-callable-allow" => {
+                let listed =
+                    Some(value.parse::<ArgumentRules>()?).filter(|listed| !listed.is_empty());
+                rules.callability.allow = listed.ok_or(empty_allow)?;
+            }
             "tool-callable-deny" => rules.callability.deny = value.parse()?,
             "max-tokens" => {
                 let budgets = value.split(',').map(|value| value.trim().parse::<MaxTokens>());
@@ -156,8 +159,10 @@ impl ClientFilters {
         self
     }
 
-    pub fn shows(&self, tool: &str) -> bool {
-        self.layers.iter().all(|rules| rules.visibility.shows(tool))
+    pub fn shows(&self, tool: &Subject) -> bool {
+        !tool.names().any(|name| self.denies(name))
+            && (tool.survives_allow_list
+                || self.layers.iter().all(|rules| rules.visibility.shows(&tool.name)))
     }
 
     pub fn denies(&self, tool: &str) -> bool {
@@ -170,7 +175,27 @@ impl ClientFilters {
             .all(|rules| rules.visibility.allow.is_none() && rules.visibility.deny.is_empty())
     }
 
-    pub fn check_arguments(&self, tool: &str, arguments: &str) -> Result<(), Refusal> {
-        self.layers.iter().try_for_each(|rules| rules.callability.check(tool, arguments))
+    pub fn check_arguments(&self, tool: &Subject, arguments: &str) -> Result<(), Refusal> {
+        let check = |rules: &Arc<Rules>| {
+            tool.names().try_for_each(|name| rules.callability.check(name, arguments))
+        };
+        self.layers.iter().try_for_each(check)
+    }
+}
+
+/// A tool, as rules see it.
+#[derive(Clone, Debug)]
+pub struct Subject {
+    /// The canonical name.
+    pub name: String,
+    /// The name that it would have had, if the hub added to it. That must not free it from a rule.
+    pub plain_name: Option<String>,
+    /// An allow-list is about backends, and mustn't cut a client off from its own results.
+    pub survives_allow_list: bool,
+}
+
+impl Subject {
+    fn names(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(&*self.name).chain(self.plain_name.as_deref())
     }
 }

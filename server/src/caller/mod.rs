@@ -5,7 +5,7 @@ mod filters;
 use std::sync::Arc;
 
 use bytestring::ByteString;
-pub use filters::{ClientFilters, MaxTokens, Source};
+pub use filters::{ClientFilters, MaxTokens, Source, Subject};
 
 use crate::config::Profile;
 

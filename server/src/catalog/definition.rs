@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use crate::protocol::{Json, Object, Revision};
 
 const HINT_SCHEMA: Json = Json::literal(
-    r#"{"type":"object","properties":{"intent":{"type":"string","description":"What you need from the result"}}}"#,
+    r#"{"type":"object","properties":{"intent":{"type":"string","description":"Keywords for what you need from the result"}}}"#,
 );
 
 pub struct Definition {
@@ -16,6 +18,8 @@ pub struct Definition {
     pub input_schema: Json,
     /// Where the input schema is also a resource.
     pub schema_uri: Option<&'static str>,
+    /// Differs when the definition does.
+    pub fingerprint: u64,
     members: Object,
 }
 
@@ -41,7 +45,14 @@ impl Definition {
         }
         let read_only =
             members.object("annotations").and_then(|annotations| annotations.flag("readOnlyHint"));
-        Ok(Self { name: name.into(), read_only, input_schema, schema_uri: None, members })
+        Ok(Self {
+            name: name.into(),
+            read_only,
+            input_schema,
+            schema_uri: None,
+            fingerprint: xxh3_64(json.as_str().as_bytes()),
+            members,
+        })
     }
 
     pub fn with_schema_uri(self, schema_uri: Option<&'static str>) -> Self {

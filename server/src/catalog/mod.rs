@@ -14,6 +14,7 @@ use scp_filter::rules::Globs;
 pub use server::{Origin, Server};
 use tokio::sync::watch;
 
+use crate::caller::Subject;
 use crate::protocol::Json;
 
 /// Keeps a server that announces changes without end from taking all the hub's time.
@@ -21,12 +22,18 @@ const REDISCOVERY_PAUSE: Duration = Duration::from_millis(100);
 
 /// A tool that can be called.
 pub struct Tool {
-    /// The canonical name, which rules match.
-    pub name: String,
+    pub subject: Subject,
     pub definition: Arc<Definition>,
     pub server: Arc<Server>,
     /// Whether its results are kept to a budget.
     pub is_filtered: bool,
+}
+
+impl Tool {
+    /// Returns the canonical name.
+    pub fn name(&self) -> &str {
+        &self.subject.name
+    }
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq, serde::Serialize)]
@@ -47,12 +54,26 @@ pub struct Member {
 pub struct Snapshot {
     pub tools: BTreeMap<String, Arc<Tool>>,
     pub members: Vec<Member>,
+    /// How the names begin that servers yet to be tried may claim.
+    awaited_prefixes: Vec<String>,
 }
 
 impl Snapshot {
     /// Whether each server has been tried.
     pub fn is_settled(&self) -> bool {
-        self.members.iter().all(|member| member.health != Health::Starting)
+        self.awaited_prefixes.is_empty()
+    }
+
+    /// Whether the tool's name is its own for good, whichever server connects next.
+    pub fn has_final_name(&self, tool: &Tool) -> bool {
+        tool.server.origin != Origin::Backend
+            || !self.awaited_prefixes.iter().any(|prefix| tool.name().starts_with(prefix))
+    }
+
+    fn note_who_is_awaited(&mut self) {
+        let starting = self.members.iter().filter(|member| member.health == Health::Starting);
+        self.awaited_prefixes =
+            starting.map(|member| names::beginning(&member.server.prefix)).collect();
     }
 }
 
@@ -87,7 +108,7 @@ impl Catalog {
         let index = self.add(server.clone());
         let backoff = ExponentialBuilder::new().with_jitter().without_max_times();
         async move {
-            let mut pauses = backoff.build();
+            let (mut pauses, mut last_cause) = (backoff.build(), None);
             loop {
                 match server.tools().await {
                     Ok(tools) => {
@@ -97,18 +118,17 @@ impl Catalog {
                             "a server listed its tools"
                         );
                         catalog.update(index, Some(valid_definitions(&server.name, &tools)));
-                        pauses = backoff.build();
+                        (pauses, last_cause) = (backoff.build(), None);
                         tokio::join!(
                             server.backend.tools_changed(),
                             tokio::time::sleep(REDISCOVERY_PAUSE)
                         );
                     }
                     Err(error) => {
-                        tracing::warn!(
-                            server = server.name,
-                            cause = error.to_string(),
-                            "a server is unavailable"
-                        );
+                        let cause = error.to_string();
+                        if last_cause.replace(cause.clone()).as_ref() != Some(&cause) {
+                            tracing::warn!(server = server.name, cause, "a server is unavailable");
+                        }
                         catalog.update(index, None);
                         tokio::time::sleep(pauses.next().unwrap_or_default()).await;
                     }
@@ -126,6 +146,7 @@ impl Catalog {
                 health: Health::Starting,
                 definitions: Vec::new(),
             });
+            snapshot.note_who_is_awaited();
         });
         index
     }
@@ -139,6 +160,7 @@ impl Catalog {
                 member.definitions = definitions.into_iter().map(Arc::new).collect();
                 snapshot.tools = self.named_tools(&snapshot.members);
             }
+            snapshot.note_who_is_awaited();
         });
     }
 
@@ -158,18 +180,22 @@ impl Catalog {
                 is_reserved: server.origin != Origin::Backend,
             })
             .collect();
-        let tools = all.iter().zip(names::assign(&claims)).map(|(&(server, definition), name)| {
-            let is_filtered = server.filter && !self.unfiltered.matches(&name);
-            (
-                name.clone(),
-                Arc::new(Tool {
-                    name,
+        let tools = all.iter().zip(&claims).zip(names::assign(&claims)).map(
+            |((&(server, definition), claim), name)| {
+                let is_own = server.origin == Origin::Hub;
+                let tool = Tool {
+                    is_filtered: is_own || (server.filter && !self.unfiltered.matches(&name)),
+                    subject: Subject {
+                        plain_name: Some(claim.plain_name()).filter(|plain| *plain != name),
+                        name: name.clone(),
+                        survives_allow_list: is_own && definition.is_read_only(),
+                    },
                     definition: definition.clone(),
                     server: server.clone(),
-                    is_filtered,
-                }),
-            )
-        });
+                };
+                (name, Arc::new(tool))
+            },
+        );
         tools.collect()
     }
 }

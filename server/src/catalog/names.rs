@@ -55,17 +55,36 @@ struct Wish {
 
 impl Wish {
     fn of(claim: &Claim<'_>) -> Self {
-        let joined = match claim.prefix {
-            "" => claim.tool.to_owned(),
-            prefix => format!("{prefix}__{}", claim.tool),
-        };
-        let mut name = joined.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-        if !name.starts_with(|c: char| c.is_ascii_alphabetic()) {
-            name.insert(0, 't');
-        }
-        let rank = u8::from(name == joined) + u8::from(claim.is_reserved);
-        Self { name, rank }
+        let name = with_letter_first(claim.plain_name());
+        Self { rank: u8::from(name == claim.joined()) + u8::from(claim.is_reserved), name }
     }
+}
+
+impl Claim<'_> {
+    /// Returns the name without anything that the hub may have to add.
+    pub fn plain_name(&self) -> String {
+        respelt(&self.joined())
+    }
+
+    fn joined(&self) -> String {
+        match self.prefix {
+            "" => self.tool.to_owned(),
+            prefix => format!("{prefix}__{}", self.tool),
+        }
+    }
+}
+
+/// Returns how the names of tools with this prefix begin.
+pub fn beginning(prefix: &str) -> String {
+    if prefix.is_empty() { String::new() } else { with_letter_first(respelt(prefix)) + "__" }
+}
+
+fn respelt(name: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
+}
+
+fn with_letter_first(name: String) -> String {
+    if name.starts_with(|c: char| c.is_ascii_alphabetic()) { name } else { format!("t{name}") }
 }
 
 fn suffixed(name: &str, claim: &Claim<'_>, seed: u64) -> String {

@@ -4,20 +4,18 @@ use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, anyhow, bail};
-use axum::body::Body;
-use axum::http::{Request, Response, Uri, header};
+use axum::http::Uri;
 use clap::Args;
-use hyper::service::Service;
-use hyper_util::client::legacy::Client;
-use hyper_util::rt::TokioExecutor;
-use hyper_util::service::TowerToHyperService;
 use scp_filter::Part;
 use serde_json::Value;
 
+use super::client::Client;
 use super::{Sources, printable, stop_signal};
 use crate::Auth;
-use crate::protocol::{Json, Message, Object, Revision, ToolResult, clipped, encode_request};
-use crate::transport::PATH;
+use crate::protocol::{Json, Object, ToolResult, clipped};
+
+/// How many names to offer when a tool is unknown.
+const SUGGESTIONS: usize = 30;
 
 /// With --config or --files, a hub is started for this one call. Otherwise it goes to the hub that
 /// is running, where scp_get_more can then fetch the rest.
@@ -25,12 +23,12 @@ use crate::transport::PATH;
 pub struct Call {
     /// The tool's name, such as files__read
     tool: String,
-    /// Each is name=text, name:=JSON, or a JSON object
+    /// Each is name=value, name:=JSON, or a JSON object
     arguments: Vec<String>,
     /// What you need from the result
     #[arg(long, short)]
     intent: Option<String>,
-    /// The budget for the result
+    /// The budget for the result, from 100 to 20000
     #[arg(long, value_name = "N")]
     max_tokens: Option<u32>,
     /// Print the whole result as JSON
@@ -45,39 +43,56 @@ pub struct Call {
 
 impl Call {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let params = Object::default()
-            .with("name", Json::string(&self.tool))
-            .with("arguments", self.arguments()?);
-        let body = Body::from(encode_request(1, "tools/call", &params));
-        let request = Request::builder()
-            .method("POST")
-            .header(header::CONTENT_TYPE, "application/json")
-            .header("mcp-protocol-version", Revision::NEWEST_LEGACY.name());
-        let response = match self.sources.are_given() {
-            true => self.ask_own_hub(request.uri(PATH).body(body)?).await?,
-            false => self.ask_running_hub(request.uri(&self.url).body(body)?).await?,
+        let result = match self.sources.are_given() {
+            true => self.call_own_hub().await?,
+            false => self.call(&Client::Running(self.url.clone())).await?,
         };
-
-        let status = response.status();
-        let result =
-            match Message::parse(axum::body::to_bytes(response.into_body(), usize::MAX).await?) {
-                Ok(Message::Response { outcome, .. }) => {
-                    ToolResult::from_members(outcome.map_err(|error| anyhow!("{error}"))?)
-                }
-                _ => bail!("{} answered {status}, and not as an MCP endpoint", self.url),
-            };
         match self.print(&result) {
             Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
             _ => Ok(ExitCode::from(u8::from(result.is_error()))),
         }
     }
 
-    fn arguments(&self) -> anyhow::Result<Object> {
+    async fn call_own_hub(&self) -> anyhow::Result<ToolResult> {
+        // Whoever can read the config holds its tokens already, and no port is opened.
+        let mut config = self.sources.config()?;
+        config.hub.auth = Default::default();
+        let stop = stop_signal()?;
+        let hub = self.sources.builder(config)?.auth(Auth::None).build().await?;
+        let client = Client::Own(hub.clone());
+        let result = tokio::select! {
+            result = self.call(&client) => result,
+            () = stop => Err(anyhow!("interrupted")),
+        };
+        hub.shutdown().await;
+        result
+    }
+
+    async fn call(&self, client: &Client) -> anyhow::Result<ToolResult> {
+        let listed = client.ask("tools/list", &Object::default()).await?;
+        let tools: Vec<Value> =
+            listed.get("tools").map(Json::decode).transpose()?.unwrap_or_default();
+        let Some(tool) = tools.iter().find(|tool| tool["name"] == self.tool) else {
+            let mut names: Vec<_> = tools.iter().filter_map(|tool| tool["name"].as_str()).collect();
+            names.sort_by_key(|name| !name.contains(&self.tool));
+            let more = if names.len() > SUGGESTIONS { ", …" } else { "" };
+            names.truncate(SUGGESTIONS);
+            bail!("Unknown tool: {}. The hub has {}{more}", self.tool, names.join(", "));
+        };
+        let arguments = self.arguments(&tool["inputSchema"]["properties"])?;
+        let params =
+            Object::default().with("name", Json::string(&self.tool)).with("arguments", arguments);
+        client.ask("tools/call", &params).await.map(ToolResult::from_members)
+    }
+
+    fn arguments(&self, properties: &Value) -> anyhow::Result<Object> {
+        let json = |text: &str| {
+            text.parse::<Json>().with_context(|| format!("{:?} isn't JSON", clipped(text, 80)))
+        };
+        let takes_json =
+            |name: &str| properties[name]["type"].as_str().is_some_and(|kind| kind != "string");
         let mut members = Vec::new();
         for argument in &self.arguments {
-            let json = |text: &str| {
-                text.parse::<Json>().with_context(|| format!("{:?} isn't JSON", clipped(text, 80)))
-            };
             match argument.split_once('=') {
                 _ if argument.trim_start().starts_with('{') => {
                     let object = json(argument)?.object().unwrap_or_default();
@@ -85,11 +100,11 @@ impl Call {
                         object.members().map(|(name, value)| (name.to_owned(), value.clone())),
                     );
                 }
-                Some((name, text)) => members.push(match name.strip_suffix(':') {
-                    Some(name) => (name.to_owned(), json(text)?),
-                    None => (name.to_owned(), Json::string(text)),
-                }),
-                None => bail!("expected name=text, name:=JSON or a JSON object, not {argument:?}"),
+                Some((name, text)) if name.ends_with(':') || takes_json(name) => {
+                    members.push((name.trim_end_matches(':').to_owned(), json(text)?))
+                }
+                Some((name, text)) => members.push((name.to_owned(), Json::string(text))),
+                None => bail!("expected name=value, name:=JSON or a JSON object, not {argument:?}"),
             }
         }
         let mut arguments = Object::from_iter(members);
@@ -100,44 +115,6 @@ impl Call {
             arguments.set_within("_scp", "max_tokens", Value::from(tokens));
         }
         Ok(arguments)
-    }
-
-    async fn ask_running_hub(&self, mut request: Request<Body>) -> anyhow::Result<Response<Body>> {
-        if self.url.scheme_str() != Some("http") {
-            bail!("the hub's address must start with http://, and {} doesn't", self.url);
-        }
-        if let Ok(token) = std::env::var("SCP_TOKEN") {
-            let value = format!("Bearer {}", token.trim())
-                .parse()
-                .context("SCP_TOKEN can't be sent in a header")?;
-            request.headers_mut().insert(header::AUTHORIZATION, value);
-        }
-        let response = Client::builder(TokioExecutor::new()).build_http().request(request).await;
-        let unreachable = || {
-            format!(
-                "no hub answers at {}: start one with `scp-hub --files DIR`, or pass --files or --config to this command",
-                self.url
-            )
-        };
-        Ok(response.with_context(unreachable)?.map(Body::new))
-    }
-
-    async fn ask_own_hub(&self, request: Request<Body>) -> anyhow::Result<Response<Body>> {
-        // Whoever can read the config holds its tokens already, and no port is opened.
-        let mut config = self.sources.config()?;
-        config.hub.auth = Default::default();
-        let stop = stop_signal()?;
-        let hub = self.sources.builder(config)?.auth(Auth::None).build().await?;
-        let call = async {
-            hub.ready().await;
-            TowerToHyperService::new(hub.router::<()>()).call(request).await
-        };
-        let response = tokio::select! {
-            Ok(response) = call => Ok(response),
-            () = stop => Err(anyhow!("interrupted")),
-        };
-        hub.shutdown().await;
-        response
     }
 
     fn print(&self, result: &ToolResult) -> std::io::Result<()> {

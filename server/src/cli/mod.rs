@@ -3,6 +3,7 @@
 #![allow(clippy::print_stderr, reason = "errors are for the person at the terminal")]
 
 mod call;
+mod client;
 mod start;
 
 use std::io::IsTerminal;
@@ -111,16 +112,12 @@ fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     #[cfg(unix)]
     {
         use tokio::signal::unix::{SignalKind, signal};
-        let [mut interrupt, mut terminate, mut hangup] = [
-            signal(SignalKind::interrupt())?,
-            signal(SignalKind::terminate())?,
-            signal(SignalKind::hangup())?,
-        ];
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut terminate = signal(SignalKind::terminate())?;
         Ok(async move {
             tokio::select! {
                 _ = interrupt.recv() => {}
                 _ = terminate.recv() => {}
-                _ = hangup.recv() => {}
             }
         })
     }

@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::process::ExitCode;
 
 use anyhow::{Context, bail};
+use axum::http::StatusCode;
 use axum::serve::ListenerExt;
 use clap::Args;
 use tokio::net::TcpListener;
@@ -28,7 +29,8 @@ pub struct Start {
 impl Start {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let mut config = self.sources.config()?;
-        let (address, auth) = (config.hub.listen_address, config.hub.auth.choice());
+        let (address, auth) =
+            (config.hub.listen_address, config.hub.auth.choice().map_err(anyhow::Error::msg)?);
         if auth.is_none() && !address.is_loopback() {
             bail!(
                 r#"hub.listen_address {address} lets other machines in: add [[hub.auth.profiles]], or write method = "none" under [hub.auth]"#
@@ -47,6 +49,10 @@ impl Start {
             (reachable(listener.local_addr()?), reachable(admin_listener.local_addr()?));
         config.hub.allowed_hosts.push(endpoint.to_string());
 
+        if config.servers.is_empty() && self.sources.files.is_none() {
+            tracing::warn!("the config has no [[servers]], so only the hub's own tools are served");
+        }
+
         let stop = stop_signal()?;
         let patience = config.hub.shutdown_timeout_secs.0;
         let builder = self.sources.builder(config)?;
@@ -55,10 +61,11 @@ impl Start {
         let _ = self.announce(endpoint, admin_endpoint, matches!(auth, Some(Auth::Tokens(_))));
 
         tokio::spawn(axum::serve(admin_listener, admin::router(hub.clone())).into_future());
+        let app =
+            hub.router().fallback((StatusCode::NOT_FOUND, format!("The MCP endpoint is {PATH}\n")));
         // Progress and its response are small writes in a row, which Nagle's algorithm would hold back.
         let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
-        let serving =
-            axum::serve(listener, hub.router::<()>()).with_graceful_shutdown(hub.closing_on(stop));
+        let serving = axum::serve(listener, app).with_graceful_shutdown(hub.closing_on(stop));
         let out_of_patience = async {
             hub.endpoint.dispatcher.closing.cancelled().await;
             tracing::info!("finishing the calls in flight; press Ctrl-C again to stop now");

@@ -72,11 +72,16 @@ enum Method {
 
 impl AuthSection {
     /// Returns the choice that the file makes, if it makes one. Profiles alone mean `bearer`.
-    pub fn choice(&self) -> Option<Auth> {
-        match self.method {
-            Some(Method::None) => Some(Auth::None),
-            None if self.profiles.is_empty() => None,
-            Some(Method::Bearer) | None => Some(Auth::Tokens(self.profiles.clone())),
+    pub fn choice(&self) -> Result<Option<Auth>, &'static str> {
+        match (self.method, self.profiles.is_empty()) {
+            (None, true) => Ok(None),
+            (Some(Method::None), true) => Ok(Some(Auth::None)),
+            (Some(Method::None), false) => Err(
+                r#"hub.auth has profiles, which method = "none" would ignore; remove one or the other"#,
+            ),
+            (Some(Method::Bearer), _) | (None, false) => {
+                Ok(Some(Auth::Tokens(self.profiles.clone())))
+            }
         }
     }
 }

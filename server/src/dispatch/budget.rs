@@ -13,7 +13,7 @@ use super::hints::{self, Hints};
 use crate::caller::{Caller, MaxTokens};
 use crate::catalog::{Origin, Tool};
 use crate::config::Config;
-use crate::protocol::{Json, ToolResult};
+use crate::protocol::{Json, RpcError, ToolResult};
 use crate::store::{Conversation, Conversations, RequestId, Results, StoredResult};
 
 pub struct Budgets {
@@ -60,6 +60,19 @@ impl Budgets {
         Some(match (hints.max_tokens, caller.filters.max_tokens) {
             (Some(asked), Some(MaxTokens::Tokens(ceiling))) => asked.min(ceiling),
             (asked, _) => asked.unwrap_or(usual),
+        })
+    }
+
+    /// Whether a backend's error surely fits as it is, in which case it is counted.
+    pub fn admit_error(&self, caller: &Caller, budget: Option<Budget>, error: &RpcError) -> bool {
+        let (ledger, bytes) = (&self.conversations.of(caller).ledger, error.0.written_len());
+        let fits = |granted: Budget| bytes <= granted.tokens();
+        let Some(budget) = budget else {
+            ledger.record(tokens::estimate(bytes));
+            return true;
+        };
+        ledger.spend(budget, |granted| {
+            (fits(granted), if fits(granted) { tokens::estimate(bytes) } else { 0 })
         })
     }
 
@@ -137,7 +150,7 @@ impl Delivery {
                 result.replace_text(view.text, &id.0, None);
                 let stored = StoredResult {
                     document,
-                    tool: self.tool.name.clone(),
+                    tool: self.tool.subject.clone(),
                     arguments: self.arguments.detached(),
                 };
                 results.insert(&self.caller.principal, id, stored);

@@ -1,13 +1,15 @@
 //! The hub's own tools.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::num::NonZeroUsize;
+use std::str::FromStr;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use schemars::JsonSchema;
 use scp_filter::{Selection, Selector};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
 use super::{Dispatcher, gate, hints};
@@ -42,15 +44,30 @@ impl Extract<()> for Core {
 struct GetMore {
     request_id: String,
     /// Where to start, as a gap marker or the last page names it. Default 0.
+    #[serde(default, deserialize_with = "text_or_number")]
     offset: Option<usize>,
     /// The most chunks or matches to return.
+    #[serde(default, deserialize_with = "text_or_number")]
     limit: Option<usize>,
     /// Return the parts that best match these words.
     query: Option<String>,
     /// Return the lines that match this regular expression.
     grep: Option<String>,
     /// Return these lines, such as "120-180".
+    #[serde(default, deserialize_with = "text_or_number")]
     lines: Option<String>,
+}
+
+/// Models put numbers in quotes, and leave them off a single line's number.
+fn text_or_number<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
+    value: D,
+) -> Result<Option<T>, D::Error> {
+    let text = match Value::deserialize(value)? {
+        Value::String(text) => text,
+        Value::Null => String::new(),
+        other => other.to_string(),
+    };
+    (!text.is_empty()).then(|| text.parse().map_err(serde::de::Error::custom)).transpose()
 }
 
 impl GetMore {

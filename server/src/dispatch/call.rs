@@ -11,7 +11,7 @@ use super::hints::{self, Hints};
 use super::{Dispatcher, Exchange, gate};
 use crate::backend::{BackendError, Context, Failure, ProgressRoute};
 use crate::caller::Caller;
-use crate::catalog::{Origin, Tool};
+use crate::catalog::{Origin, Snapshot, Tool};
 use crate::protocol::{Code, Json, Object, Request, Revision, RpcError, ToolResult, clipped, meta};
 
 impl Dispatcher {
@@ -47,7 +47,12 @@ impl Dispatcher {
                     let (params, request_meta) = for_backend(params, request_meta);
                     match permit.send(params, request_meta, context).await {
                         Ok(result) => result,
-                        Err(error) => failure(error, &tool, budget)?,
+                        Err(BackendError(Failure::Refused(error)))
+                            if self.budgets.admit_error(&caller, budget, &error) =>
+                        {
+                            return Err(error);
+                        }
+                        Err(BackendError(failure)) => failure_result(failure, &tool),
                     }
                 }
                 Err(refused) => ToolResult::error(refused.to_string()),
@@ -55,7 +60,7 @@ impl Dispatcher {
         if result.requires_input() && !revision.is_modern() {
             result = ToolResult::error(format!(
                 "{} needs further input, which the hub can't relay to this client.",
-                tool.name
+                tool.name()
             ));
         }
         result.adapt_to(revision);
@@ -73,12 +78,14 @@ impl Dispatcher {
         let name = params
             .text("name")
             .ok_or_else(|| RpcError::invalid_params("params.name must be a string"))?;
-        let find = || gate::find(&self.catalog.current(), caller, &name);
-        if let Some(tool) = find() {
+        let find = |catalog: &Snapshot| gate::find(catalog, caller, &name);
+        let find_for_good =
+            |catalog: &Snapshot| find(catalog).filter(|tool| catalog.has_final_name(tool));
+        if let Some(tool) = find_for_good(&self.catalog.current()) {
             return Ok(tool);
         }
-        Box::pin(self.await_servers(|catalog| gate::find(catalog, caller, &name).is_some())).await;
-        find().ok_or_else(|| {
+        Box::pin(self.await_servers(|catalog| find_for_good(catalog).is_some())).await;
+        find(&self.catalog.current()).ok_or_else(|| {
             RpcError::invalid_params(format!("Unknown tool: {}", clipped(&name, 128)))
         })
     }
@@ -115,22 +122,13 @@ fn for_backend(mut params: Object, mut request_meta: Object) -> (Object, Object)
     (params, request_meta)
 }
 
-/// Makes a backend's failure a result for the model, unless it is an error to relay.
-fn failure(
-    error: BackendError,
-    tool: &Tool,
-    budget: Option<scp_filter::Budget>,
-) -> Result<ToolResult, RpcError> {
+/// Tells the model of a backend's failure.
+fn failure_result(failure: Failure, tool: &Tool) -> ToolResult {
     let who = match tool.server.origin {
         Origin::Backend => format!("Server {:?}", tool.server.name),
-        Origin::Hub | Origin::App => format!("Tool {}", tool.name),
+        Origin::Hub | Origin::App => format!("Tool {}", tool.name()),
     };
-    Ok(ToolResult::error(match error.0 {
-        Failure::Refused(error)
-            if budget.is_none_or(|budget| error.0.written_len() <= budget.tokens()) =>
-        {
-            return Err(error);
-        }
+    ToolResult::error(match failure {
         // Clients show errors to the model too, and only a result can be trimmed and stored.
         Failure::Refused(error) => {
             let data = error.0.get("data").map(|data| format!("\n{data}")).unwrap_or_default();
@@ -140,5 +138,5 @@ fn failure(
             format!("{who} gave no answer, so the call may or may not have taken effect: {cause}")
         }
         Failure::Unanswered(cause) | Failure::Other(cause) => format!("{who} failed: {cause}"),
-    }))
+    })
 }

@@ -1,22 +1,31 @@
 //! Tells a client when its list of tools changes.
 
+use std::future::ready;
+use std::hash::Hash;
 use std::sync::Arc;
 
 use futures_util::{Stream, StreamExt, stream};
 use serde_json::json;
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::Xxh3Default;
 
-use super::{Dispatcher, Exchange};
+use super::{Dispatcher, Exchange, Peer, gate};
 use crate::caller::Caller;
-use crate::protocol::{Object, Request, Revision, RpcError, encode_notification, meta};
+use crate::catalog::{Catalog, Snapshot};
+use crate::protocol::{Object, Request, RpcError, encode_notification, meta};
 
 const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 
 impl Dispatcher {
-    /// Returns the notifications that a legacy session is sent unasked.
-    pub fn announcements(self: &Arc<Self>, caller: Caller) -> impl Stream<Item = String> + use<> {
-        tool_changes(self.clone(), caller)
-            .map(|()| encode_notification(TOOLS_CHANGED, &Object::default()))
+    /// Returns the notifications that a legacy session is sent unasked, starting with any change
+    /// that it missed while it had no stream open.
+    pub fn announcements(
+        self: &Arc<Self>,
+        caller: Caller,
+        peer: Arc<Peer>,
+    ) -> impl Stream<Item = String> + use<> {
+        let changes = fingerprints(&self.catalog, caller)
+            .filter(move |&listed| ready(peer.learns_of(listed)));
+        changes.map(|_| encode_notification(TOOLS_CHANGED, &Object::default()))
     }
 
     /// Serves a modern subscription, until the hub closes its streams.
@@ -41,10 +50,12 @@ impl Dispatcher {
             "notifications/subscriptions/acknowledged",
             &tagged.clone().with("notifications", granted),
         );
-        let changes =
-            tool_changes(self, exchange.caller).filter(|()| std::future::ready(wants_tools));
+        let mut known = fingerprint(&self.catalog.current(), &exchange.caller);
+        let changes = fingerprints(&self.catalog, exchange.caller).filter(|&listed| {
+            ready(wants_tools && std::mem::replace(&mut known, listed) != listed)
+        });
         let messages = stream::iter([acknowledgement])
-            .chain(changes.map(|()| encode_notification(TOOLS_CHANGED, &tagged)));
+            .chain(changes.map(|_| encode_notification(TOOLS_CHANGED, &tagged)));
         messages
             .take_until(self.closing.cancelled())
             .for_each(async |message| _ = outbox.send(message).await)
@@ -53,26 +64,21 @@ impl Dispatcher {
     }
 }
 
-/// Yields only when the caller's own list differs: a change to a hidden tool leaves no trace.
-fn tool_changes<D: std::ops::Deref<Target = Dispatcher>>(
-    dispatcher: D,
-    caller: Caller,
-) -> impl Stream<Item = ()> {
-    let fingerprint = |dispatcher: &Dispatcher, caller: &Caller| {
-        xxh3_64(dispatcher.listed_tools(caller, Revision::MODERN).as_str().as_bytes())
-    };
-    let catalog = dispatcher.catalog.watch();
-    let listed = fingerprint(&dispatcher, &caller);
-    stream::unfold(
-        (dispatcher, caller, catalog, listed),
-        move |(dispatcher, caller, mut catalog, before)| async move {
-            loop {
-                catalog.changed().await.ok()?;
-                let listed = fingerprint(&dispatcher, &caller);
-                if listed != before {
-                    return Some(((), (dispatcher, caller, catalog, listed)));
-                }
-            }
-        },
-    )
+/// Covers only what the caller can see, so that a change to a hidden tool leaves no trace.
+pub(super) fn fingerprint(catalog: &Snapshot, caller: &Caller) -> u64 {
+    let mut hasher = Xxh3Default::new();
+    gate::visible_tools(catalog, caller)
+        .for_each(|tool| (tool.name(), tool.definition.fingerprint).hash(&mut hasher));
+    hasher.digest()
+}
+
+/// Yields the fingerprint now, and after each change to the catalog.
+fn fingerprints(catalog: &Catalog, caller: Caller) -> impl Stream<Item = u64> + use<> {
+    let mut catalog = catalog.watch();
+    catalog.mark_changed();
+    stream::unfold((catalog, caller), async |(mut catalog, caller)| {
+        catalog.changed().await.ok()?;
+        let listed = fingerprint(&catalog.borrow(), &caller);
+        Some((listed, (catalog, caller)))
+    })
 }

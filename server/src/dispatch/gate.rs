@@ -7,29 +7,20 @@ use scp_filter::rules::Refusal;
 use super::hints::Hints;
 use crate::backend::{BackendError, Context, ToolCall};
 use crate::caller::Caller;
-use crate::catalog::{Origin, Snapshot, Tool};
+use crate::catalog::{Snapshot, Tool};
 use crate::protocol::{Json, Object, ToolResult};
 use crate::store::StoredResult;
-
-fn is_visible(tool: &Tool, caller: &Caller) -> bool {
-    // An allow-list is about backends. It would otherwise cut a client off from its own results.
-    if tool.server.origin == Origin::Hub && tool.definition.is_read_only() {
-        !caller.filters.denies(&tool.name)
-    } else {
-        caller.filters.shows(&tool.name)
-    }
-}
 
 pub fn visible_tools<'a>(
     catalog: &'a Snapshot,
     caller: &'a Caller,
 ) -> impl Iterator<Item = &'a Arc<Tool>> {
-    catalog.tools.values().filter(|tool| is_visible(tool, caller))
+    catalog.tools.values().filter(|tool| caller.filters.shows(&tool.subject))
 }
 
 /// Returns nothing for a hidden tool, just as for a missing one.
 pub fn find(catalog: &Snapshot, caller: &Caller, name: &str) -> Option<Arc<Tool>> {
-    catalog.tools.get(name).filter(|tool| is_visible(tool, caller)).cloned()
+    catalog.tools.get(name).filter(|tool| caller.filters.shows(&tool.subject)).cloned()
 }
 
 /// Why a call to a visible tool was not sent.
@@ -60,7 +51,7 @@ pub fn admit<'a>(
     arguments: &'a Json,
     hints: &Hints,
 ) -> Result<Permit<'a>, Refused> {
-    caller.filters.check_arguments(&tool.name, arguments.as_str())?;
+    caller.filters.check_arguments(&tool.subject, arguments.as_str())?;
     if !tool.definition.is_read_only()
         && !hints.allow_markers
         && scp_filter::holds_marker(arguments.as_str())

@@ -37,7 +37,8 @@ impl Hints {
         *arguments = members.into();
 
         // Models often write a nested object as a string of JSON.
-        let quoted = hints.text();
+        let quoted =
+            hints.text().map(|text| if text.trim().is_empty() { "null".into() } else { text });
         let written: Option<Written> =
             serde_json::from_str(quoted.as_deref().unwrap_or(hints.as_str())).map_err(|error| {
                 let cause = error.to_string();

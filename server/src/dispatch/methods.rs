@@ -68,20 +68,20 @@ impl Dispatcher {
         introduction.with("instructions", Json::string(instructions))
     }
 
-    pub(super) fn listed_tools(&self, caller: &Caller, revision: Revision) -> Json {
+    fn listed_tools(&self, caller: &Caller, revision: Revision) -> Json {
         let has_budget = self.budgets.of_caller(caller).is_some();
         let catalog = self.catalog.current();
         Json::array(gate::visible_tools(&catalog, caller).map(|tool| {
             let may_be_trimmed =
                 has_budget && tool.is_filtered && tool.server.origin != Origin::Hub;
-            tool.definition.listing(&tool.name, may_be_trimmed, revision)
+            tool.definition.listing(tool.name(), may_be_trimmed, revision)
         }))
     }
 
     fn listed_schemas(&self, caller: &Caller) -> Json {
         let catalog = self.catalog.current();
         Json::array(gate::visible_tools(&catalog, caller).filter_map(|tool| {
-            Some(json!({ "uri": tool.definition.schema_uri?, "name": tool.name, "mimeType": SCHEMA_TYPE }).into())
+            Some(json!({ "uri": tool.definition.schema_uri?, "name": tool.name(), "mimeType": SCHEMA_TYPE }).into())
         }))
     }
 

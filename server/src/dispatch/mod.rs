@@ -157,7 +157,12 @@ impl Dispatcher {
             }
         } else if request.method == "initialize" {
             let revision = Revision::negotiate(&request.params);
-            exchange.peer.iter().for_each(|peer| peer.begin(revision));
+            if let Some(peer) = &exchange.peer {
+                peer.begin(
+                    revision,
+                    changes::fingerprint(&self.catalog.current(), &exchange.caller),
+                );
+            }
             revision
         } else {
             exchange.caller.legacy_session = exchange.peer.as_ref().and_then(|peer| peer.session());

@@ -13,6 +13,8 @@ pub struct Peer {
     /// Unguessable, since it stands for the session's filters.
     pub id: ByteString,
     revision: OnceLock<Revision>,
+    /// The fingerprint of the tools as the session last heard of them.
+    known_tools: Mutex<Option<u64>>,
     in_flight: Mutex<InFlight>,
 }
 
@@ -28,12 +30,13 @@ impl Peer {
         Arc::new(Self {
             id: format!("{:032x}", rand::random::<u128>()).into(),
             revision: OnceLock::new(),
+            known_tools: Mutex::default(),
             in_flight: Mutex::default(),
         })
     }
 
     /// Returns the revision agreed in `initialize`.
-    pub fn revision(&self) -> Option<Revision> {
+    pub(super) fn revision(&self) -> Option<Revision> {
         self.revision.get().copied()
     }
 
@@ -41,8 +44,18 @@ impl Peer {
         self.in_flight.lock().requests.values().for_each(|(_, handle)| handle.abort());
     }
 
-    pub(super) fn begin(&self, revision: Revision) {
+    pub(super) fn begin(&self, revision: Revision, tools: u64) {
         self.revision.get_or_init(|| revision);
+        *self.known_tools.lock() = Some(tools);
+    }
+
+    /// Notes the current tools, and returns whether they are news. Only `initialize` entitles a
+    /// client to messages that it didn't ask for.
+    pub(super) fn learns_of(&self, tools: u64) -> bool {
+        self.known_tools
+            .lock()
+            .as_mut()
+            .is_some_and(|known| std::mem::replace(known, tools) != tools)
     }
 
     /// Returns the id of the legacy session, if `initialize` has begun one.

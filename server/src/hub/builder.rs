@@ -69,7 +69,7 @@ impl HubBuilder {
 
     async fn assemble(self) -> Result<Hub, String> {
         let Self { config, auth, groups, states, mut backends } = self;
-        let auth = match (auth, config.hub.auth.choice()) {
+        let auth = match (auth, config.hub.auth.choice()?) {
             (Some(auth), None) | (None, Some(auth)) => auth,
             (None, None) => return Err("choose who may call the hub: pass Auth::Tokens, Auth::FromHost or Auth::None to `auth`".into()),
             (Some(_), Some(_)) => return Err("both `auth` and the config's [hub.auth] choose who may call; keep one".into()),

@@ -33,9 +33,11 @@ impl Hub {
         self.endpoint.clone().router()
     }
 
-    /// Resolves once each backend has listed its tools or failed to.
+    /// Resolves once each backend has listed its tools or failed to, or the hub is closing.
     pub async fn ready(&self) {
-        let _ = self.endpoint.dispatcher.catalog.watch().wait_for(Snapshot::is_settled).await;
+        let dispatcher = &self.endpoint.dispatcher;
+        let mut catalog = dispatcher.catalog.watch();
+        dispatcher.closing.run_until_cancelled(catalog.wait_for(Snapshot::is_settled)).await;
     }
 
     /// Returns `signal`, made to end the hub's open streams too. Give it to axum's

@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::{Json, Object, Revision};
 
-const STRUCTURED: &str = "structuredContent";
+/// The second is where servers on the earliest SDKs put their whole result.
+const STRUCTURED: [&str; 2] = ["structuredContent", "toolResult"];
 
 /// What a tool call returns: MCP's `CallToolResult`.
 ///
@@ -60,7 +61,7 @@ impl ToolResult {
     }
 
     pub(crate) fn structured(&self) -> Option<&str> {
-        self.members.get(STRUCTURED).map(Json::as_str)
+        STRUCTURED.iter().find_map(|key| self.members.get(key)).map(Json::as_str)
     }
 
     /// Content that isn't a list is taken as one block, so that it can't pass uncounted.
@@ -99,9 +100,13 @@ impl ToolResult {
         self.members.set("content", Json::array(change(blocks.unwrap_or_default())));
     }
 
+    fn remove_structured(&mut self) {
+        STRUCTURED.iter().find_map(|key| self.members.remove(key));
+    }
+
     /// Removes the structured form, and adds what only it said as a text.
     pub(crate) fn drop_structured(&mut self, addition: Option<String>) {
-        self.members.remove(STRUCTURED);
+        self.remove_structured();
         if let Some(text) = addition {
             self.set_blocks(|blocks| blocks.into_iter().chain([text_block(text)]).collect());
         }
@@ -114,12 +119,29 @@ impl ToolResult {
         request_id: &str,
         next_offset: Option<usize>,
     ) {
-        self.members.remove(STRUCTURED);
-        self.set_blocks(|blocks| {
-            let media = blocks.into_iter().filter(|block| RawText::of(block.as_str()).is_none());
-            std::iter::once(text_block(view)).chain(media).collect()
-        });
+        self.remove_structured();
         let mut handle = Object::default().with("request_id", Json::string(request_id));
+        self.set_blocks(|blocks| {
+            let (texts, media): (Vec<_>, Vec<_>) =
+                blocks.into_iter().partition(|block| RawText::of(block.as_str()).is_some());
+            let texts: Vec<_> =
+                texts.iter().map(|block| block.object().unwrap_or_default()).collect();
+            if let [only] = &texts[..]
+                && let Some(mut resource) = only.object("resource")
+            {
+                resource.remove("text");
+                handle.set("resource", resource);
+            }
+            let mut view = text_members(view);
+            // They say who the text is for, which holds of the view if it holds of all its sources.
+            let annotations = texts.first().and_then(|first| first.get("annotations"));
+            if let Some(shared) = annotations
+                .filter(|_| texts.iter().all(|text| text.get("annotations") == annotations))
+            {
+                view.set("annotations", shared.clone());
+            }
+            std::iter::once(view.into()).chain(media).collect()
+        });
         if let Some(offset) = next_offset {
             handle.set("next_offset", Value::from(offset));
         }
@@ -128,9 +150,10 @@ impl ToolResult {
 
     /// Turns what a client of `revision` would reject into text.
     pub(crate) fn adapt_to(&mut self, revision: Revision) {
-        if !revision.is_modern() && self.structured().is_some_and(|json| !json.starts_with('{')) {
-            let addition =
-                self.content().addition().filter(|json| *json != "null").map(str::to_owned);
+        if !revision.is_modern()
+            && self.members.get(STRUCTURED[0]).is_some_and(|json| !json.is_object())
+        {
+            let addition = self.content().addition().map(str::to_owned);
             self.drop_structured(addition);
         }
         let may_hold_newer = |content: &Json| {
@@ -149,11 +172,12 @@ impl ToolResult {
     }
 }
 
+fn text_members(text: impl Into<String>) -> Object {
+    Object::default().with("type", Json::literal(r#""text""#)).with("text", Json::string(text))
+}
+
 fn text_block(text: impl Into<String>) -> Json {
-    Object::default()
-        .with("type", Json::literal(r#""text""#))
-        .with("text", Json::string(text))
-        .into()
+    text_members(text).into()
 }
 
 fn as_known_to(revision: Revision, block: &Json) -> Option<Json> {
@@ -189,6 +213,9 @@ impl<'a> RawText<'a> {
                 .map(|(_, value)| *value)
                 .filter(|value| *value != "null")
         };
+        if matches!(find(&members, "type"), Some(r#""image""# | r#""audio""#)) {
+            return None;
+        }
         if find(&members, "text").is_none() {
             members = json::members(find(&members, "resource")?)?;
         }

@@ -14,7 +14,8 @@ use crate::caller::Principal;
 /// Entries by owner, each of which lasts a fixed time from its last use.
 ///
 /// When the cache is full, the owner who holds the most loses their least recently used entry.
-/// The newest entry always stays, since its id has just been promised to someone.
+/// The newest entry always stays, since its id has just been promised to someone. Rather than evict
+/// those who hold less, that one entry may exceed the capacity.
 pub struct FairCache<K, V> {
     shelves: Mutex<Shelves<K, V>>,
     capacity: usize,
@@ -67,7 +68,7 @@ impl<K: Clone + Eq + Hash, V: Clone> FairCache<K, V> {
         }
         shelves.remove(owner, &key);
         while shelves.weight + weight > self.capacity
-            && let Some((heaviest, oldest)) = shelves.next_to_go(owner, weight)
+            && let Some((heaviest, oldest)) = shelves.next_to_go(owner, weight, self.capacity)
         {
             shelves.remove(&heaviest, &oldest);
         }
@@ -136,11 +137,21 @@ impl<K: Clone + Eq + Hash, V: Clone> Shelves<K, V> {
     }
 
     /// Returns the oldest entry of whoever would hold the most once `adder` has added `weight`.
-    fn next_to_go(&self, adder: &Principal, weight: usize) -> Option<(Principal, K)> {
-        let held = |(owner, shelf): &(&Principal, &Shelf<K, V>)| {
-            shelf.weight + if *owner == adder { weight } else { 0 }
+    fn next_to_go(
+        &self,
+        adder: &Principal,
+        weight: usize,
+        capacity: usize,
+    ) -> Option<(Principal, K)> {
+        let held = |owner: &Principal, shelf: &Shelf<K, V>| {
+            shelf.weight + if owner == adder { weight } else { 0 }
         };
-        let (owner, shelf) = self.by_owner.iter().max_by_key(held)?;
+        let (owner, shelf) =
+            self.by_owner.iter().max_by_key(|(owner, shelf)| held(owner, shelf))?;
+        let adder_alone_is_heaviest = held(owner, shelf) < weight;
+        if adder_alone_is_heaviest && self.weight <= capacity {
+            return None;
+        }
         Some((owner.clone(), shelf.entries.front()?.0.clone()))
     }
 }
@@ -162,6 +173,17 @@ mod tests {
         assert!(cache.get(&modest, &0).is_some());
         let kept: Vec<_> = (0..=50).filter(|key| cache.get(&greedy, key).is_some()).collect();
         assert_eq!(kept, [47, 48, 49, 50]);
+    }
+
+    #[tokio::test]
+    async fn one_huge_entry_overshoots_once_and_flushes_no_one() {
+        let (cache, modest) = (FairCache::new(100, HOUR), Principal::new("modest"));
+        cache.get_or_insert(&modest, 0, 10, || ());
+        for weight in 120..130 {
+            cache.get_or_insert(&Principal::new(weight.to_string()), 0, weight, || ());
+            assert_eq!(cache.shelves.lock().weight, 10 + weight);
+        }
+        assert!(cache.get(&modest, &0).is_some());
     }
 
     #[tokio::test(start_paused = true)]

@@ -49,7 +49,7 @@ impl Ledger {
         let (granted, held) = self.update(|spent| {
             let Some(limit) = self.limit else { return (wanted, 0) };
             let granted =
-                wanted.min(self.floor.max(Budget::at_least(limit.saturating_sub(*spent))));
+                wanted.rationed_to(self.floor.max(Budget::at_least(limit.saturating_sub(*spent))));
             *spent = spent.saturating_add(granted.tokens());
             (granted, granted.tokens())
         });

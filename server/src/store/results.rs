@@ -6,7 +6,7 @@ use std::time::Duration;
 use scp_filter::Document;
 
 use super::FairCache;
-use crate::caller::Principal;
+use crate::caller::{Principal, Subject};
 use crate::protocol::Json;
 
 const LIFETIME: Duration = Duration::from_secs(3600);
@@ -33,7 +33,7 @@ impl RequestId {
 /// A result, with the call that made it: whoever fetches it must still be allowed that call.
 pub struct StoredResult {
     pub document: Document,
-    pub tool: String,
+    pub tool: Subject,
     pub arguments: Json,
 }
 

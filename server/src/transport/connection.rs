@@ -4,18 +4,18 @@ use std::sync::Arc;
 
 use axum::http::StatusCode;
 use futures_util::{FutureExt, Stream, StreamExt, stream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, TryAcquireError, mpsc};
 
 use super::{Endpoint, Rejection};
 use crate::backend::Outbox;
 use crate::caller::{Caller, ClientFilters};
 use crate::dispatch::{Exchange, Peer};
-use crate::protocol::Payload;
+use crate::protocol::{Malformed, Payload, RpcError};
 
 pub const QUEUED_MESSAGES: usize = 64;
 
-/// Past this, a connection's next message waits for a call to finish.
-const MAX_CALLS: u32 = 256;
+/// Further requests are refused. Making them wait would hold up the cancellations behind them.
+const MAX_CALLS: u32 = 1024;
 
 pub struct Connection {
     pub caller: Caller,
@@ -51,12 +51,7 @@ impl Endpoint {
             }
             queue.poll_recv(context)
         });
-        // Only `initialize` entitles a client to messages that it didn't ask for.
-        let session = peer.clone();
-        let announcements = self
-            .dispatcher
-            .announcements(caller.clone())
-            .filter(move |_| std::future::ready(session.revision().is_some()));
+        let announcements = self.dispatcher.announcements(caller.clone(), peer.clone());
         let outgoing = stream::select(
             replies,
             announcements.take_until(self.dispatcher.closing.clone().cancelled_owned()),
@@ -77,6 +72,17 @@ impl Endpoint {
 impl Connection {
     /// Starts on a payload, under the connection's filters and any `further` ones.
     pub async fn accept(&self, payload: Payload, further: ClientFilters) {
+        let Ok(turn) = self.turn_for(&payload) else {
+            let reason = format!(
+                "Not run: {MAX_CALLS} requests are in flight on this connection, or the hub is stopping"
+            );
+            let id = payload.request().map(|request| request.id.clone());
+            let _ = self
+                .outbox
+                .send(Malformed { id, error: RpcError::invalid_request(reason) }.response())
+                .await;
+            return;
+        };
         let mut caller = self.caller.clone();
         caller.filters = caller.filters.narrowed_by(further);
         let outbox = self.outbox.clone();
@@ -87,7 +93,7 @@ impl Connection {
             outbox: Some(outbox.clone()),
         };
         let pending = self.endpoint.dispatcher.receive(payload, exchange);
-        let Ok(turn) = self.calls.clone().acquire_owned().await else { return };
+
         self.endpoint.tasks.spawn(async move {
             tokio::select! {
                 biased;
@@ -98,5 +104,14 @@ impl Connection {
             }
             drop(turn);
         });
+    }
+
+    fn turn_for(&self, payload: &Payload) -> Result<Option<OwnedSemaphorePermit>, TryAcquireError> {
+        let requests = match payload {
+            Payload::Batch(messages) => u32::try_from(messages.len()).unwrap_or(MAX_CALLS),
+            Payload::Single(_) if payload.request().is_some() => 1,
+            Payload::Single(_) => return Ok(None),
+        };
+        self.calls.clone().try_acquire_many_owned(requests).map(Some)
     }
 }

@@ -33,8 +33,9 @@ impl Endpoint {
         id: &HeaderValue,
         mut caller: Caller,
     ) -> Result<Response, Rejection> {
-        let replaced = self.sessions.resume(&mut caller, id)?.start_push_stream();
-        let announcements = self.dispatcher.announcements(caller.clone());
+        let session = self.sessions.resume(&mut caller, id)?;
+        let replaced = session.start_push_stream();
+        let announcements = self.dispatcher.announcements(caller.clone(), session.peer.clone());
         let id = id.clone();
         let ended = async move {
             tokio::select! {

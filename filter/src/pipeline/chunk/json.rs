@@ -2,14 +2,11 @@
 
 use serde_json::value::RawValue;
 
-use super::{Chunker, MAX_BYTES, Span};
+use super::{Chunker, MAX_BYTES, MAX_PATH_BYTES, Span};
 use crate::json;
 
 /// Each level is scanned once more, so deeper values are cut as text.
 const MAX_DEPTH: usize = 12;
-
-/// A path is stored for each chunk and paid for in each marker.
-const MAX_PATH_BYTES: usize = 120;
 
 /// Returns the array or object that `text` is, if it is one.
 pub fn root(text: &str) -> Option<&str> {
@@ -27,12 +24,13 @@ impl<'a> Chunker<'a> {
 
     fn value(&mut self, value: &'a str, path: &str, depth: usize) {
         let span = self.span_of(value);
-        let Some(children) = children(value).filter(|_| depth < MAX_DEPTH) else {
+        if depth >= MAX_DEPTH || !value.starts_with(['{', '[']) {
             return self.lines(span, Some(path));
-        };
+        }
+        let mut index = 0;
         let mut previous_end = None;
         let mut after_large = false;
-        for (index, (key, child)) in children.into_iter().enumerate() {
+        json::for_each_child(value, |key, child| {
             let child_span = self.span_of(child);
             let start = previous_end.map_or(span.start, |end| self.after_separator(end));
             let is_large = child.len() > MAX_BYTES;
@@ -45,6 +43,10 @@ impl<'a> Chunker<'a> {
                 self.value(child, &child_path(), depth + 1);
             }
             (previous_end, after_large) = (Some(child_span.end), is_large);
+            index += 1;
+        });
+        if index == 0 {
+            self.lines(span, Some(path));
         }
     }
 
@@ -59,16 +61,6 @@ impl<'a> Chunker<'a> {
         let rest = rest.strip_prefix(',').unwrap_or(rest).trim_start_matches(['\r', '\n']);
         self.text.len() - rest.len()
     }
-}
-
-type Child<'a> = (Option<std::borrow::Cow<'a, str>>, &'a str);
-
-fn children(value: &str) -> Option<Vec<Child<'_>>> {
-    Some(match value.as_bytes().first()? {
-        b'{' => json::members(value)?.into_iter().map(|(key, child)| (Some(key), child)).collect(),
-        b'[' => json::elements(value)?.into_iter().map(|child| (None, child)).collect(),
-        _ => return None,
-    })
 }
 
 fn extended(path: &str, key: Option<&str>, index: usize) -> String {

@@ -11,11 +11,14 @@ const TARGET_BYTES: usize = 320;
 /// A line or record up to this size is kept whole.
 const MAX_BYTES: usize = 1200;
 
+/// A path is stored for each chunk and paid for in each marker.
+const MAX_PATH_BYTES: usize = 120;
+
 /// A chunk ends where the next one starts.
 #[derive(Debug)]
 pub struct Chunk {
     pub start: usize,
-    /// In JSON, the path of the value that the chunk is or lies in.
+    /// In JSON, the path of the value that the chunk is or lies in. In a diff, its file.
     pub path: Option<Box<str>>,
 }
 

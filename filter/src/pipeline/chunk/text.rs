@@ -1,15 +1,22 @@
 //! Chunks by line, and within long lines by sentence.
 
-use super::{Chunker, MAX_BYTES, Span, TARGET_BYTES};
+use super::{Chunker, MAX_BYTES, MAX_PATH_BYTES, Span, TARGET_BYTES};
 
-impl Chunker<'_> {
-    pub(super) fn lines(&mut self, span: Span, path: Option<&str>) {
+impl<'a> Chunker<'a> {
+    pub(super) fn lines<'p>(&mut self, span: Span, mut path: Option<&'p str>)
+    where
+        'a: 'p,
+    {
         let mut start = span.start;
         let mut after_blank = false;
         for line in self.text[span].split_inclusive('\n') {
             let unit = start..start + line.len();
             let opens_paragraph = after_blank && self.open_bytes(start) > TARGET_BYTES / 2;
-            if opens_paragraph || self.is_full_before(&unit) {
+            if let Some(file) = file_of_diff(line) {
+                // Without its file's name, a hunk would seem to belong to the one shown before it.
+                self.cut(start, None);
+                path = Some(file);
+            } else if opens_paragraph || self.is_full_before(&unit) {
                 self.cut(start, path);
             }
             start = unit.end;
@@ -29,6 +36,12 @@ impl Chunker<'_> {
             start = unit.end;
         }
     }
+}
+
+fn file_of_diff(line: &str) -> Option<&str> {
+    let names = line.strip_prefix("diff --git ")?.trim_end();
+    let name = names.rsplit_once(" b/").map_or(names, |(_, new)| new);
+    Some(&name[name.ceil_char_boundary(name.len().saturating_sub(MAX_PATH_BYTES))..])
 }
 
 /// Whether a line is a paragraph, and not a log entry or a row that has to stay whole.

@@ -1,5 +1,7 @@
 //! Which files of a folder are served, and safe access to them.
 
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsStr;
 use std::fmt;
 use std::fs::FileType;
 use std::io::{self, Read};
@@ -9,10 +11,15 @@ use cap_std::fs::Dir;
 use ignore::WalkBuilder;
 
 /// The most that one call reads from a file, or returns.
-pub const MAX_BYTES: usize = 32 << 20;
+pub const MAX_BYTES: usize = 64 << 20;
+
+/// The served paths in each folder that one call has looked into.
+type Listings = HashMap<PathBuf, HashSet<PathBuf>>;
 
 pub struct Tree {
     root: PathBuf,
+    /// The same folder before its symlinks were resolved, as a caller may know it.
+    root_as_given: PathBuf,
     /// Files are opened through this, so that a symlink swapped in after a check can't lead outside.
     dir: Dir,
     is_in_repository: bool,
@@ -47,32 +54,51 @@ impl Tree {
         let root = folder.canonicalize()?;
         let dir = Dir::open_ambient_dir(&root, cap_std::ambient_authority())?;
         let is_in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
-        Ok(Self { root, dir, is_in_repository })
+        Ok(Self { root, root_as_given: std::path::absolute(folder)?, dir, is_in_repository })
     }
 
     /// Returns where `path` really is, from the root. What isn't served looks as if it didn't exist.
     pub fn resolve(&self, path: &str) -> Result<PathBuf, String> {
-        let is_dotted = |part: Component| matches!(part, Component::Normal(name) if name.as_encoded_bytes().starts_with(b"."));
-        let asked = self.root.join(path);
-        let real = asked
-            .canonicalize()
-            .ok()
-            .and_then(|real| Some(real.strip_prefix(&self.root).ok()?.to_owned()));
-        real.filter(|_| !asked.strip_prefix(&self.root).is_ok_and(|asked| asked.components().any(is_dotted)))
-            .filter(|real| self.walk_to(real, Some(0)).any(|entry| entry.path == *real))
-            .ok_or_else(|| format!("{path:?} doesn't exist, or isn't served: hidden, git-ignored and outside files aren't."))
+        self.within(path.as_ref()).and_then(|path| self.real(&path, &mut Listings::new())).ok_or_else(|| {
+            format!("{path:?} doesn't exist, or isn't served: hidden, git-ignored and outside files aren't.")
+        })
+    }
+
+    /// Returns `path` from the root without asking the disk, whose answer would tell what exists
+    /// outside, and on Windows may open a network connection.
+    fn within(&self, path: &Path) -> Option<PathBuf> {
+        let relative = path
+            .strip_prefix(&self.root)
+            .or_else(|_| path.strip_prefix(&self.root_as_given))
+            .unwrap_or(path);
+        let mut within = PathBuf::new();
+        for component in relative.components() {
+            match component {
+                Component::CurDir => {}
+                Component::ParentDir => within.pop().then_some(())?,
+                Component::Normal(name) if !is_hidden(name) => within.push(name),
+                _ => return None,
+            }
+        }
+        Some(within)
+    }
+
+    /// Follows the symlinks in `path`, and returns its target if that is served.
+    fn real(&self, path: &Path, listings: &mut Listings) -> Option<PathBuf> {
+        let real =
+            self.root.join(path).canonicalize().ok()?.strip_prefix(&self.root).ok()?.to_owned();
+        let Some(folder) = real.parent() else { return Some(real) };
+        let list = || self.walk_to(folder, Some(1)).map(|entry| entry.path).collect();
+        listings.entry(folder.to_owned()).or_insert_with(list).contains(&real).then_some(real)
     }
 
     /// Returns the served entries in the resolved folder `start`, or that file itself.
     pub fn walk(&self, start: &Path, depth: Option<usize>) -> impl Iterator<Item = Entry> {
-        let is_served = |entry: &Entry| {
-            !entry.kind.is_symlink()
-                || entry.path.to_str().is_some_and(|path| self.resolve(path).is_ok())
-        };
+        let mut listings = Listings::new();
         self.walk_to(start, depth).filter(move |entry| {
             entry.path.starts_with(start)
                 && (entry.path != start || entry.is_file())
-                && is_served(entry)
+                && (!entry.kind.is_symlink() || self.real(&entry.path, &mut listings).is_some())
         })
     }
 
@@ -88,8 +114,7 @@ impl Tree {
             .sort_by_file_name(Ord::cmp)
             .filter_entry(move |entry| {
                 // Checked here, since `!.env` in a .gitignore overrides the walker's own check.
-                let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
-                !is_hidden
+                !is_hidden(entry.file_name())
                     && (target.starts_with(entry.path()) || entry.path().starts_with(&target))
             })
             .build()
@@ -115,4 +140,8 @@ impl Tree {
         }
         io::read_to_string(self.dir.open(&path)?.take(MAX_BYTES as u64))
     }
+}
+
+fn is_hidden(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b".")
 }

@@ -119,13 +119,15 @@ fn input_schema<T: JsonSchema>() -> Result<Json, String> {
     schema.insert("type".into(), "object".into());
     schema.remove("title");
     let properties = schema.get_mut("properties").and_then(Value::as_object_mut);
-    for kind in
-        properties.into_iter().flatten().filter_map(|(_, property)| property.get_mut("type"))
+    for property in
+        properties.into_iter().flatten().filter_map(|(_, property)| property.as_object_mut())
     {
-        if let Some([only, null]) = kind.as_array().map(Vec::as_slice)
+        if let Some([only, null]) =
+            property.get("type").and_then(Value::as_array).map(Vec::as_slice)
             && null == "null"
         {
-            *kind = only.clone();
+            property.insert("type".into(), only.clone());
+            property.retain(|key, value| key != "default" || !value.is_null());
         }
     }
     Ok(schema.to_value().into())

@@ -13,6 +13,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 pub use returned::{Infallible, Returned, Serialized};
 use serde_json::json;
+use tokio_util::task::TaskTracker;
 
 use super::{Backend, BackendError, Context, Source, ToolCall};
 use crate::detach::Detach;
@@ -72,6 +73,7 @@ impl ToolRegistration {
 pub struct LocalTools {
     by_name: HashMap<&'static str, (&'static ToolRegistration, Json)>,
     states: Arc<States>,
+    running: TaskTracker,
 }
 
 impl LocalTools {
@@ -90,7 +92,7 @@ impl LocalTools {
                 ));
             }
         }
-        Ok(Self { by_name, states })
+        Ok(Self { by_name, states, running: TaskTracker::new() })
     }
 
     /// Returns each tool's definition, with the URI under which its schema is a resource.
@@ -120,13 +122,18 @@ impl Backend for LocalTools {
         });
         let grace_over =
             cancellation.cancelled_owned().then(|()| tokio::time::sleep(CANCELLATION_GRACE));
-        let outcome = Detach::new(Box::pin(async {
+        let outcome = Detach::new(Box::pin(self.running.track_future(async {
             tokio::select! {
                 biased;
                 outcome = run => outcome,
                 () = grace_over => Err("cancelled".to_owned()),
             }
-        }));
+        })));
         Ok(outcome.await.unwrap_or_else(ToolResult::error))
+    }
+
+    async fn shutdown(&self) {
+        self.running.close();
+        let _ = tokio::time::timeout(CANCELLATION_GRACE, self.running.wait()).await;
     }
 }

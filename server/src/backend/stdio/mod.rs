@@ -1,6 +1,7 @@
 //! MCP servers that run as child processes.
 
 mod connection;
+mod launcher;
 mod lines;
 mod process;
 mod session;
@@ -8,8 +9,8 @@ mod session;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use connection::Launcher;
 use hashlink::LinkedHashMap;
+use launcher::Launcher;
 use parking_lot::Mutex;
 use session::Session;
 
@@ -23,7 +24,7 @@ type Slot = Arc<tokio::sync::Mutex<Option<Arc<Session>>>>;
 
 /// A server with a process for each principal, since a server may keep state between calls.
 pub struct StdioBackend {
-    launcher: Launcher,
+    launcher: Arc<Launcher>,
     /// Least recently used first. The anonymous principal's process also lists the tools.
     slots: Mutex<LinkedHashMap<Principal, Slot>>,
     max_processes: usize,
@@ -33,7 +34,7 @@ impl StdioBackend {
     pub fn new(config: ServerConfig, limits: &Limits) -> Self {
         let ServerConfig { transport: Transport::Stdio, sharing: Sharing::Shared, .. } = config;
         Self {
-            launcher: Launcher::new(config, limits.backend_message_bytes.0),
+            launcher: Arc::new(Launcher::new(config, limits.backend_message_bytes.0)),
             slots: Mutex::default(),
             max_processes: limits.processes_per_server.0,
         }
@@ -68,16 +69,28 @@ impl StdioBackend {
 
     /// Returns the slot's session, starting the process if it isn't running.
     async fn session(&self, slot: &Slot) -> Result<Arc<Session>, BackendError> {
-        let mut slot = slot.lock().await;
+        let mut slot = slot.clone().lock_owned().await;
         if let Some(session) = slot.as_ref().filter(|session| session.is_open()) {
             return Ok(session.clone());
         }
-        // Boxed, since it is large and rare: every call's future would grow by its size.
-        let session = Arc::new(Box::pin(Session::open(&self.launcher)).await?);
-        if slot.replace(session.clone()).is_some() {
-            self.launcher.tools_changed.notify_one();
-        }
-        Ok(session)
+        // In a task of its own, so that a call that gives up doesn't end a slow start.
+        let launcher = self.launcher.clone();
+        let start = tokio::spawn(async move {
+            let session = Session::open(&launcher).await.map(Arc::new);
+            // After a death the tools may differ, or the server may be failing.
+            if slot.is_some() {
+                launcher.tools_changed.notify_one();
+            }
+            *slot = session.as_ref().ok().cloned();
+            session
+        });
+        start.await?
+    }
+}
+
+impl Drop for StdioBackend {
+    fn drop(&mut self) {
+        self.launcher.stop.cancel();
     }
 }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use process_wrap::tokio::{ChildWrapper, CommandWrap};
+use process_wrap::tokio::{ChildWrapper, CommandWrap, KillOnDrop};
 use secrecy::ExposeSecret;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::time::timeout;
@@ -52,15 +52,19 @@ const INHERITED: &[&str] = &[
 /// How long a process gets to exit, after its stdin closes and again after SIGTERM.
 const EXIT_PATIENCE: Duration = Duration::from_secs(1);
 
-const STDERR_LINES_KEPT: usize = 8;
+const STDERR_LINES_KEPT: usize = 24;
 const STDERR_LINE_BYTES: usize = 64 << 10;
-const QUOTED_BYTES: usize = 400;
+const QUOTED_BYTES: usize = 300;
 
 /// Shorter values, such as `1` or `true`, are settings, and hiding them would garble the text.
 const SHORTEST_SECRET: usize = 6;
 
 /// A process group, which is killed when this is dropped.
-pub struct Process(Box<dyn ChildWrapper>);
+pub struct Process {
+    child: Box<dyn ChildWrapper>,
+    #[cfg(unix)]
+    group: Option<nix::unistd::Pid>,
+}
 
 pub struct Pipes {
     pub stdin: ChildStdin,
@@ -74,14 +78,21 @@ impl Process {
         if !folder.is_dir() {
             return Err(io::Error::other(format!("its cwd {} isn't a folder", folder.display())));
         }
-        let path = config
-            .env
-            .get("PATH")
-            .map(|path| OsString::from(path.expose_secret()))
+        let set_path = config.env.iter().find(|(name, _)| {
+            *name == "PATH" || (cfg!(windows) && name.eq_ignore_ascii_case("PATH"))
+        });
+        let path = set_path
+            .map(|(_, path)| OsString::from(path.expose_secret()))
             .or_else(|| std::env::var_os("PATH"));
         // On Windows `npx` is `npx.cmd`, which only a lookup through PATHEXT finds.
         let program = which::which_in(&config.command, path, &folder).map_err(|_| {
-            io::Error::other(format!("the command {:?} wasn't found", config.command))
+            // Only the first word is quoted: the rest may be arguments, and those may be secrets.
+            io::Error::other(match config.command.split_once(' ') {
+                Some((first, _)) => {
+                    format!("the command \"{first} …\" wasn't found; its arguments belong in args")
+                }
+                None => format!("the command {:?} wasn't found", config.command),
+            })
         })?;
 
         let inherited =
@@ -97,13 +108,24 @@ impl Process {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
         let mut command = CommandWrap::from(command);
+        // On Windows this also ends the job if the hub is killed.
+        command.wrap(KillOnDrop);
         #[cfg(unix)]
         command.wrap(process_wrap::tokio::ProcessGroup::leader());
         #[cfg(windows)]
         command.wrap(process_wrap::tokio::JobObject);
 
-        let mut process = Self(command.spawn()?);
-        match (process.0.stdin().take(), process.0.stdout().take(), process.0.stderr().take()) {
+        let child = command.spawn()?;
+        let mut process = Self {
+            #[cfg(unix)]
+            group: child.id().and_then(|id| id.try_into().ok()).map(nix::unistd::Pid::from_raw),
+            child,
+        };
+        match (
+            process.child.stdin().take(),
+            process.child.stdout().take(),
+            process.child.stderr().take(),
+        ) {
             (Some(stdin), Some(stdout), Some(stderr)) => {
                 Ok((process, Pipes { stdin, stdout, stderr }))
             }
@@ -113,7 +135,7 @@ impl Process {
 
     /// Waits for the process itself, and says how it ended. Its descendants may still run.
     pub async fn exited(&mut self) -> String {
-        match self.0.inner_mut().wait().await {
+        match self.child.inner_mut().wait().await {
             Ok(status) => format!("it exited ({status})"),
             Err(error) => format!("it was lost ({error})"),
         }
@@ -123,11 +145,17 @@ impl Process {
     pub async fn stop(mut self) {
         let _ = timeout(EXIT_PATIENCE, self.exited()).await;
         #[cfg(unix)]
-        {
-            const SIGTERM: i32 = 15;
-            if self.0.signal(SIGTERM).is_ok() {
-                let _ = timeout(EXIT_PATIENCE, self.exited()).await;
-            }
+        if let Some(group) = self.group {
+            use nix::sys::signal::{Signal, killpg};
+            let _ = killpg(group, Signal::SIGTERM);
+            // Under `npx` or a shell, the server isn't the leader, and may need longer than it.
+            let all_gone = async {
+                self.exited().await;
+                while killpg(group, None).is_ok() {
+                    tokio::time::sleep(Duration::from_millis(10)).await;
+                }
+            };
+            let _ = timeout(EXIT_PATIENCE, all_gone).await;
         }
     }
 }
@@ -135,7 +163,7 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         // This fails only if the whole group is gone already.
-        let _ = self.0.start_kill();
+        let _ = self.child.start_kill();
     }
 }
 

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::connection::{Connection, Launcher};
+use super::connection::Connection;
+use super::launcher::Launcher;
 use crate::backend::{BackendError, Context, Failure, ToolCall};
 use crate::protocol::{Code, IMPLEMENTATION, Json, Object, Revision, ToolResult, meta};
 
@@ -29,10 +30,18 @@ impl Session {
             ))
         };
         // No call has been sent yet, so whatever went wrong, the outcome isn't in doubt.
-        timeout(patience, Self::detect_era(launcher))
+        let session = timeout(patience, Self::detect_era(launcher))
             .await
             .map_err(late)?
-            .map_err(BackendError::new)
+            .map_err(BackendError::new)?;
+        if session.is_modern {
+            // A modern server announces changes only to subscribers. One that has none just refuses.
+            let params = Object::default()
+                .with("notifications", Json::literal(r#"{"toolsListChanged":true}"#))
+                .with("_meta", with_envelope(Object::default()));
+            session.connection.request_unawaited("subscriptions/listen", &params).await;
+        }
+        Ok(session)
     }
 
     async fn detect_era(launcher: &Launcher) -> Result<Self, BackendError> {
