@@ -12,7 +12,7 @@ const SEGMENT_BYTES: usize = 1024;
 ///
 /// Special tokens such as `<|endoftext|>` count as the plain text that they are. Text that the
 /// tokenizer gives up on, such as a megabyte of spaces, is over any limit. The first call loads
-/// the vocabulary, which takes about 200 ms.
+/// the vocabulary, which blocks for a moment.
 pub fn count_within(mut text: &str, limit: usize) -> Option<usize> {
     let mut total = 0;
     while !text.is_empty() {

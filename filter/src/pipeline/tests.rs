@@ -225,3 +225,15 @@ fn the_estimate_follows_the_kind_of_text() {
         assert!(estimate.abs_diff(reference(&text)) < estimate / 10);
     }
 }
+
+#[test]
+fn a_short_paragraph_stays_whole() {
+    let paragraph = |topic: usize| {
+        format!(
+            "Topic {topic} opens here.\n{}It closes here.\n\n",
+            "More is said about it on this line.\n".repeat(9)
+        )
+    };
+    let text: String = (1000..1200).map(paragraph).collect();
+    assert!(view_of(&text, &request(220, "1100")).contains(&paragraph(1100)));
+}

@@ -1,4 +1,4 @@
-//! Chunks by line, and within long lines by sentence.
+//! Chunks by paragraph and line, and within long lines by sentence.
 
 use super::{Chunker, MAX_BYTES, MAX_PATH_BYTES, Span, TARGET_BYTES};
 
@@ -7,20 +7,29 @@ impl<'a> Chunker<'a> {
     where
         'a: 'p,
     {
-        let mut start = span.start;
+        let (mut start, mut paragraph_end) = (span.start, span.start);
         let mut after_blank = false;
-        for line in self.text[span].split_inclusive('\n') {
+        for line in self.text[span.clone()].split_inclusive('\n') {
             let unit = start..start + line.len();
-            let opens_paragraph = after_blank && self.open_bytes(start) > TARGET_BYTES / 2;
+            let is_blank = line.trim().is_empty();
             if let Some(file) = file_of_diff(line) {
                 // Without its file's name, a hunk would seem to belong to the one shown before it.
                 self.cut(start, None);
                 path = Some(file);
-            } else if opens_paragraph || self.is_full_before(&unit) {
+            } else if after_blank && !is_blank {
+                let length = short_paragraph_length(&self.text[start..span.end]);
+                paragraph_end = start + length.unwrap_or(0);
+                // A heading stays with what follows it.
+                let is_heading = self.open_bytes(start) <= TARGET_BYTES / 8;
+                if !is_heading
+                    && length.is_none_or(|_| self.open_bytes(paragraph_end) > TARGET_BYTES)
+                {
+                    self.cut(start, path);
+                }
+            } else if start >= paragraph_end && self.is_full_before(&unit) {
                 self.cut(start, path);
             }
-            start = unit.end;
-            after_blank = line.trim().is_empty();
+            (start, after_blank) = (unit.end, is_blank);
             if line.len() > MAX_BYTES || (line.len() > TARGET_BYTES && is_prose(line)) {
                 self.sentences(unit, path);
             }
@@ -36,6 +45,16 @@ impl<'a> Chunker<'a> {
             start = unit.end;
         }
     }
+}
+
+/// Returns the length of the text up to and with its first blank line, if that is near enough to
+/// keep it in one chunk.
+fn short_paragraph_length(text: &str) -> Option<usize> {
+    let mut length = 0;
+    text[..text.floor_char_boundary(3 * TARGET_BYTES / 2)].split_inclusive('\n').find_map(|line| {
+        length += line.len();
+        (line.ends_with('\n') && line.trim().is_empty()).then_some(length)
+    })
 }
 
 fn file_of_diff(line: &str) -> Option<&str> {
