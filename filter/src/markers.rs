@@ -65,7 +65,8 @@ impl Notice<'_> {
     }
 }
 
-/// Marks text left out from byte `offset`, and says where in a JSON document or a diff the view goes on.
+/// Marks text left out from byte `offset`, and says where in a JSON document or a diff the view
+/// goes on.
 pub(crate) fn gap(
     offset: usize,
     lines: Option<RangeInclusive<usize>>,

@@ -1,6 +1,7 @@
 //! The `#[tool]` and `#[backend]` attributes. Use them through `scp-hub`, which documents them.
 //!
-//! Each leaves the function as it is and adds one registration beside it. The logic is in `scp-hub`.
+//! Each leaves the function as it is and adds one registration beside it. The logic is in
+//! `scp-hub`.
 
 mod backend;
 mod function;

@@ -67,7 +67,8 @@ impl Document {
         self.chunks.partition_point(|chunk| chunk.start <= offset).saturating_sub(1)
     }
 
-    /// Returns the JSONPath of the value, or the file of the diff, that holds the chunk at `offset`.
+    /// Returns the JSONPath of the value, or the file of the diff, that holds the chunk at
+    /// `offset`.
     pub(crate) fn path_at(&self, offset: usize) -> Option<&str> {
         self.chunks.get(self.chunk_at(offset))?.path.as_deref()
     }

@@ -119,7 +119,8 @@ impl Terms {
         if let Some(&place) = self.words.get(word) {
             return Some(place);
         }
-        // Stemming is the costly step, and nearly every word starts with all but the last of its stem.
+        // Stemming is the costly step, and nearly every word starts with all but the last of its
+        // stem.
         let may_stem_to =
             |stem: &String| word.as_bytes().starts_with(&stem.as_bytes()[..stem.len() - 1]);
         if !word.is_ascii() || !self.stems.iter().any(may_stem_to) {

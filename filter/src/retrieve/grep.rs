@@ -85,7 +85,8 @@ fn hits_from<'a>(
             std::iter::from_fn(move || {
                 let found = regex.find_at(line, from?)?;
                 let shown = around(line, found.range(), width);
-                // A match that the window cuts is found again, unless it is too long for any window.
+                // A match that the window cuts is found again, unless it is too long for any
+                // window.
                 let cut = |next: regex::Match| {
                     (next.start() < shown.end && next.end() > shown.end).then_some(next.start())
                 };

@@ -54,7 +54,8 @@ impl Literal {
         })
     }
 
-    /// Reads decimal text, also in the forms that JSON forbids and servers accept: `+5`, `05`, `5.`.
+    /// Reads decimal text, also in the forms that JSON forbids and servers accept: `+5`, `05`,
+    /// `5.`.
     fn number(text: &str) -> Option<Self> {
         let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
         let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));

@@ -45,7 +45,8 @@ impl Server {
     }
 }
 
-/// A panic's message goes to the app's panic hook and not to the client, since it may hold anything.
+/// A panic's message goes to the app's panic hook and not to the client, since it may hold
+/// anything.
 async fn surviving_panic<T>(
     work: impl Future<Output = Result<T, BackendError>>,
 ) -> Result<T, BackendError> {

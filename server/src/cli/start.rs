@@ -63,7 +63,8 @@ impl Start {
         tokio::spawn(axum::serve(admin_listener, admin::router(hub.clone())).into_future());
         let app =
             hub.router().fallback((StatusCode::NOT_FOUND, format!("The MCP endpoint is {PATH}\n")));
-        // Progress and its response are small writes in a row, which Nagle's algorithm would hold back.
+        // Progress and its response are small writes in a row, which Nagle's algorithm would hold
+        // back.
         let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
         let serving = axum::serve(listener, app).with_graceful_shutdown(hub.closing_on(stop));
         let out_of_patience = async {

@@ -112,7 +112,8 @@ fn arguments_of(params: &Object) -> Result<Json, RpcError> {
 
 /// Removes what is between the client and the hub.
 fn for_backend(mut params: Object, mut request_meta: Object) -> (Object, Object) {
-    // A task's result would come later, past the budget. The hub offers no tasks, so the call runs plainly.
+    // A task's result would come later, past the budget. The hub offers no tasks, so the call runs
+    // plainly.
     params.remove("task");
     for key in
         [meta::PROTOCOL_VERSION, meta::CLIENT_CAPABILITIES, meta::CLIENT_INFO, meta::LOG_LEVEL]

@@ -54,7 +54,8 @@ impl Conversation {
 
 pub struct Conversations {
     open: FairCache<SessionKey, Arc<Conversation>>,
-    /// Kept apart, so that opening many sessions can't evict them. There is one for a profile at most.
+    /// Kept apart, so that opening many sessions can't evict them. There is one for a profile at
+    /// most.
     held: Mutex<HashMap<Principal, Arc<Ledger>>>,
     default_limit: Option<usize>,
     floor: Budget,

@@ -104,7 +104,8 @@ impl Access {
     ) -> Result<(Principal, Option<Arc<Profile>>), Rejection> {
         let unauthorized = |reason| Rejection::new(StatusCode::UNAUTHORIZED, reason);
         match &self.method {
-            // With no credentials to miss, a web page could reach the hub by rebinding its own name.
+            // With no credentials to miss, a web page could reach the hub by rebinding its own
+            // name.
             Method::None => match host.filter(|host| !self.is_own_host(host)) {
                 Some(host) => Err(Rejection::new(
                     StatusCode::FORBIDDEN,

@@ -45,7 +45,8 @@ impl Written {
             Some((name.as_str().strip_prefix("x-scp-")?.to_owned(), value.as_bytes().to_vec()))
         });
         let parameters = query_pairs(parts).filter_map(|(name, value)| {
-            // The URL may have the app's own parameters too. A filter is recognised however it is spelt.
+            // The URL may have the app's own parameters too. A filter is recognised however it is
+            // spelt.
             let name = name.to_ascii_lowercase().replace('_', "-");
             let bare = name.strip_prefix("x-scp-");
             let is_filter = bare.is_some()

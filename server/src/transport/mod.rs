@@ -38,7 +38,8 @@ const EVENT_STREAM: &str = "text/event-stream";
 
 pub struct Endpoint {
     pub dispatcher: Arc<Dispatcher>,
-    /// Work that the app's HTTP server doesn't wait for: WebSockets, and calls whose client has no request open.
+    /// Work that the app's HTTP server doesn't wait for: WebSockets, and calls whose client has no
+    /// request open.
     pub tasks: TaskTracker,
     pub shutdown_timeout: Duration,
     access: Access,

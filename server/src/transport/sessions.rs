@@ -19,7 +19,8 @@ use crate::store::FairCache;
 type LegacySse = Arc<Mutex<HashMap<ByteString, Arc<Connection>>>>;
 
 pub struct Sessions {
-    /// Most clients never end their sessions, so a full hub ends the idlest: its client starts anew.
+    /// Most clients never end their sessions, so a full hub ends the idlest: its client starts
+    /// anew.
     streamable: FairCache<ByteString, Arc<Session>>,
     legacy_sse: LegacySse,
     timeout: Duration,

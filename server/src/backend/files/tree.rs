@@ -20,7 +20,8 @@ pub struct Tree {
     root: PathBuf,
     /// The same folder before its symlinks were resolved, as a caller may know it.
     root_as_given: PathBuf,
-    /// Files are opened through this, so that a symlink swapped in after a check can't lead outside.
+    /// Files are opened through this, so that a symlink swapped in after a check can't lead
+    /// outside.
     dir: Dir,
     is_in_repository: bool,
 }
@@ -57,7 +58,8 @@ impl Tree {
         Ok(Self { root, root_as_given: std::path::absolute(folder)?, dir, is_in_repository })
     }
 
-    /// Returns where `path` really is, from the root. What isn't served looks as if it didn't exist.
+    /// Returns where `path` really is, from the root. What isn't served looks as if it didn't
+    /// exist.
     pub fn resolve(&self, path: &str) -> Result<PathBuf, String> {
         self.within(path.as_ref()).and_then(|path| self.real(&path, &mut Listings::new())).ok_or_else(|| {
             format!("{path:?} doesn't exist, or isn't served: hidden, git-ignored and outside files aren't.")
@@ -107,7 +109,8 @@ impl Tree {
         let target = self.root.join(start);
         WalkBuilder::new(&self.root)
             .ignore(false)
-            // In a repository, rules from above its top don't apply. Outside one, a .gitignore still does.
+            // In a repository, rules from above its top don't apply. Outside one, a .gitignore
+            // still does.
             .require_git(self.is_in_repository)
             .parents(self.is_in_repository)
             .max_depth(depth.map(|depth| depth.saturating_add(start.components().count())))

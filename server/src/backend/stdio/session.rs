@@ -35,7 +35,8 @@ impl Session {
             .map_err(late)?
             .map_err(BackendError::new)?;
         if session.is_modern {
-            // A modern server announces changes only to subscribers. One that has none just refuses.
+            // A modern server announces changes only to subscribers. One that has none just
+            // refuses.
             let params = Object::default()
                 .with("notifications", Json::literal(r#"{"toolsListChanged":true}"#))
                 .with("_meta", with_envelope(Object::default()));
