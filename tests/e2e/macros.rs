@@ -66,6 +66,17 @@ async fn scp_info() {}
 #[tool(group = "scalar")]
 async fn scalar(_: i32) {}
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(tag = "turn")]
+enum Switch {
+    On,
+    Off,
+}
+
+/// Take one of two shapes.
+#[tool(group = "union")]
+async fn switch(_: Switch) {}
+
 #[backend(group = "backends", name = "fx")]
 fn configured() -> ServerConfig {
     ServerConfig::stdio(FIXTURE).args(["modern"])
@@ -218,6 +229,7 @@ async fn mistakes_fail_the_build() {
         (builder().group("backends"), "backend own: it takes State<usize>"),
         (builder().group("mounting"), "tool whoami: it takes State<&str>"),
         (builder().group("scalar"), "must be a struct"),
+        (builder().group("union"), "must be a struct"),
         (builder().group("typo"), "nothing is registered in the group \"typo\""),
     ] {
         let error = builder.build().await.unwrap_err().to_string();

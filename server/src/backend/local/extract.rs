@@ -110,13 +110,13 @@ fn input_schema<T: JsonSchema>() -> Result<Json, String> {
     });
     let mut schema = settings.into_generator().into_root_schema_for::<T>();
     let is_union = schema.get("oneOf").or(schema.get("anyOf")).is_some();
-    if !schema.get("type").map_or(is_union, |kind| kind == "object") {
+    // One tool with a union at the top of its schema makes some model APIs refuse every request.
+    if is_union || schema.get("type").is_none_or(|kind| kind != "object") {
         return Err(format!(
             "its arguments must be a struct with named fields, not {}",
             type_name::<T>()
         ));
     }
-    schema.insert("type".into(), "object".into());
     schema.remove("title");
     let properties = schema.get_mut("properties").and_then(Value::as_object_mut);
     for property in
