@@ -84,12 +84,14 @@ async fn text_in_odd_places_is_bounded_too() {
         format!(r#"{{"content":{large}}}"#),
         format!(r#"{{"content":[{large}]}}"#),
         format!(r#"{{"toolResult":{large}}}"#),
+        format!(r#"{{"content":[],"structuredContent":{{}},"toolResult":{{"a":{large}}}}}"#),
         format!(r#"{{"content":[{{"type":"text","text":[{large}]}}]}}"#),
         format!(r#"{{"content":[{{"type":"text","text":"\ud83d{}}}]}}"#, &large[1..]),
         format!(r#"{{"content":[],"structuredContent":{{"log":{large}}}}}"#),
         json!({ "content": vec![json!({ "type": "text", "text": "ab" }); 5000] }).to_string(),
     ] {
         let view = returning(&mut client, &result).await;
+        assert!(view.get("toolResult").is_none());
         assert!(
             text(&view).starts_with("[scp: partial view") && tokens(&view) <= 4000,
             "{result:.60}"

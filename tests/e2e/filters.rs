@@ -117,3 +117,17 @@ async fn the_hubs_own_trimmed_result_survives_an_allow_list() {
     let view = client.call("scp_info", json!({ "_scp": { "max_tokens": 100 } })).await;
     assert!(client.original_of(&view, 4000).await.contains("\"s4\""));
 }
+
+#[tokio::test]
+async fn only_an_allow_rule_aimed_at_scp_get_more_binds_it() {
+    let hub = fixture("").await;
+    for (rule, is_refused) in
+        [(r#"{"*": {"times": [9000]}}"#, false), (r#"{"scp_get_more": {"limit": [1]}}"#, true)]
+    {
+        let mut client =
+            hub.connect_with(Transport::Post, &[("x-scp-tool-callable-allow", rule)]).await;
+        let view = client.call("fx__say", json!({ "text": "row\n", "times": 9000 })).await;
+        let page = client.call("scp_get_more", json!({ "request_id": request_id(&view) })).await;
+        assert_eq!(page["isError"] == true, is_refused, "{rule}");
+    }
+}

@@ -1,6 +1,6 @@
 //! Writes a view: the notice, then excerpts in source order with a marker at each gap.
 
-use super::select::Pick;
+use super::select::{Pick, better_half};
 use super::{Document, Request, Span};
 use crate::markers::{self, Notice, Remark};
 use crate::tokens;
@@ -40,11 +40,18 @@ pub fn render(
         if tokens <= budget || picks.is_empty() {
             return View { text, tokens, chunks: picks.len(), next_offset: None };
         }
+        if let [only] = &mut picks[..]
+            && let Some(half) = better_half(document.text(), &only.span, request.query.intent)
+        {
+            only.span = half;
+            continue;
+        }
         let mut excess = tokens - budget;
         while excess > 0
             && let Some(pick) = picks.pop()
         {
-            excess = excess.saturating_sub(pick.tokens);
+            // The best pick is halved before it is given up.
+            excess = if picks.len() == 1 { 0 } else { excess.saturating_sub(pick.tokens) };
         }
     }
 }

@@ -101,7 +101,7 @@ pub fn fit(content: &Content<'_>, request: &Request<'_>) -> Fitted {
     // 4. Chunk, as suits the text.
     let document = Document::new(content.joined());
     // 5. Score each chunk against the query.
-    let ranking = score::rank(&document, request.query);
+    let ranking = score::rank(&document, request.query).with_opening();
     // 6. Select the best that fit, and 7. disclose what is left out.
     let (view, shown) = excerpt(&document, &ranking, request, &seen);
     // 8. Delivery log.

@@ -9,8 +9,8 @@ const NEIGHBOUR_SHARE: f32 = 0.4;
 /// A hole between two matches breaks up a passage, and its marker costs tokens too.
 const HOLE_SHARE: f32 = 0.9;
 
-/// The first chunk holds a title, a table's header or a file's name.
-const OPENING_SCORE: f32 = 0.6;
+/// The first chunk holds a title, a table's header or a file's name, and comes after this many.
+const MATCHES_BEFORE_OPENING: usize = 3;
 
 /// Chunks that score below this share of the best one are left out even if there is room.
 const RELEVANCE_FLOOR: f32 = 0.1;
@@ -31,6 +31,17 @@ pub struct Query<'a> {
 pub struct Ranking {
     pub chunks: Vec<usize>,
     pub missed_intent: bool,
+}
+
+impl Ranking {
+    pub fn with_opening(mut self) -> Self {
+        let place = MATCHES_BEFORE_OPENING.min(self.chunks.len());
+        if place > 0 && !self.chunks[..place].contains(&0) {
+            self.chunks.retain(|&index| index != 0);
+            self.chunks.insert(place, 0);
+        }
+        self
+    }
 }
 
 pub fn rank(document: &Document, query: Query<'_>) -> Ranking {
@@ -58,11 +69,7 @@ fn with_surroundings(scores: &[f32]) -> Vec<f32> {
     let lifted = |(index, &own): (usize, &f32)| {
         let (before, after) = (at(index.checked_sub(1)), at(Some(index + 1)));
         let beside_match = own + NEIGHBOUR_SHARE * (before.max(after) - own).max(0.0);
-        beside_match.max(HOLE_SHARE * before.min(after)).max(if index == 0 {
-            OPENING_SCORE
-        } else {
-            0.0
-        })
+        beside_match.max(HOLE_SHARE * before.min(after))
     };
     scores.iter().enumerate().map(lifted).collect()
 }

@@ -11,6 +11,8 @@ use crate::tokens;
 /// Ends the search for a smaller chunk to fill the last of the room.
 const MAX_MISFITS: usize = 6;
 
+const CLAUSE_BYTES: usize = 120;
+
 /// Text to show: a chunk, or part of one.
 #[derive(Clone)]
 pub struct Pick {
@@ -67,7 +69,7 @@ pub fn pick(
 }
 
 /// Returns the half of `span` that matches `intent` better, cut at a line or word if one is near.
-fn better_half(text: &str, span: &Span, intent: &str) -> Option<Span> {
+pub fn better_half(text: &str, span: &Span, intent: &str) -> Option<Span> {
     let at = |quarters: usize| text.floor_char_boundary(span.start + span.len() * quarters / 4);
     let middle = &text[at(1)..at(3)];
     let near = ['\n', ',', ' '].into_iter().find_map(|separator| middle.rfind(separator));
@@ -76,5 +78,7 @@ fn better_half(text: &str, span: &Span, intent: &str) -> Option<Span> {
         return None;
     }
     let scores = bm25(intent, [&text[span.start..cut], &text[cut..span.end]].into_iter());
-    Some(if scores[1] > scores[0] { cut..span.end } else { span.start..cut })
+    // The end of a clause, without its start, may say the opposite: "… not | allowed".
+    let is_one_clause = span.len() <= CLAUSE_BYTES && !text[..cut].ends_with(['\n', ',']);
+    Some(if scores[1] > scores[0] && !is_one_clause { cut..span.end } else { span.start..cut })
 }

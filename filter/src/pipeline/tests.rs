@@ -235,5 +235,40 @@ fn a_short_paragraph_stays_whole() {
         )
     };
     let text: String = (1000..1200).map(paragraph).collect();
-    assert!(view_of(&text, &request(220, "1100")).contains(&paragraph(1100)));
+    for text in
+        [text.trim_end().to_owned(), text.replace(".\nMore", ". More").replace(".\nIt", ". It")]
+    {
+        let document = Document::new(text);
+        assert!(
+            document
+                .passages()
+                .all(|chunk| chunk.starts_with("Topic")
+                    && chunk.trim_end().ends_with("closes here."))
+        );
+    }
+}
+
+#[test]
+fn every_budget_shows_some_text() {
+    let text = json!(vec![json!({ "text": "some words ".repeat(75) }); 60]).to_string();
+    for budget in 110..420 {
+        assert!(view_of(&text, &request(budget, "zebra")).lines().count() > 1, "{budget}");
+    }
+}
+
+#[test]
+fn a_clause_is_never_shown_without_its_start() {
+    let text = format!("{0}This does not grant permission to use the trademarks\n{0}", log(200));
+    for budget in 100..140 {
+        let view = view_of(&text, &request(budget, "trademarks"));
+        assert!(view.contains("not grant") || !view.contains("permission"), "{view}");
+    }
+}
+
+#[test]
+fn a_commit_message_belongs_to_no_file() {
+    let commit =
+        |n| format!("commit {n}\n\n    topic{n}\n\ndiff --git a/f{n} b/f{n}\n{}\n", log(30));
+    let document = Document::new((0..20).map(commit).collect());
+    assert_eq!(document.path_at(document.text().find("topic7").unwrap()), None);
 }

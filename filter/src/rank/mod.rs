@@ -64,6 +64,10 @@ pub fn bm25<'a>(query: &str, passages: impl ExactSizeIterator<Item = &'a str>) -
     scores
 }
 
+fn folded(word: &str) -> impl Iterator<Item = char> {
+    word.chars().flat_map(char::to_lowercase).map(|c| if c == 'ς' { 'σ' } else { c })
+}
+
 /// A query's distinct stems.
 struct Terms {
     stems: Vec<String>,
@@ -85,9 +89,7 @@ impl Terms {
             lowercase: String::new(),
         };
         let mut words = Vec::new();
-        for_each_word(query, |word| {
-            words.push(word.chars().flat_map(char::to_lowercase).collect())
-        });
+        for_each_word(query, |word| words.push(folded(word).collect()));
         let telling = |word: &String| !FUNCTION_WORDS.contains(&word.as_str());
         if words.iter().any(telling) {
             words.retain(telling);
@@ -114,7 +116,7 @@ impl Terms {
             return None;
         }
         self.lowercase.clear();
-        self.lowercase.extend(word.chars().flat_map(char::to_lowercase));
+        self.lowercase.extend(folded(word));
         let word = self.lowercase.as_str();
         if let Some(&place) = self.words.get(word) {
             return Some(place);
@@ -150,10 +152,17 @@ mod tests {
 
     #[test]
     fn matches_through_escapes_and_irregular_forms() {
-        let passages =
-            [r"one\ndeadlock", r"Z\u00fcrich", r"C:\users\temp", "私の猫は黒い", "dying", "other"];
-        let queries = ["deadlock", "zürich", "users temp", "猫", "dying"];
-        assert_eq!(queries.map(|query| best(query, &passages)), [0, 1, 2, 3, 4]);
+        let passages = [
+            r"one\ndeadlock",
+            r"Z\u00fcrich",
+            r"C:\users\temp",
+            "私の猫は黒い",
+            "dying",
+            "ΟΔΟΣ",
+            "other",
+        ];
+        let queries = ["deadlock", "zürich", "users temp", "猫", "dying", "οδος"];
+        assert_eq!(queries.map(|query| best(query, &passages)), [0, 1, 2, 3, 4, 5]);
     }
 
     #[test]

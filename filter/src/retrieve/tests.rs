@@ -113,3 +113,16 @@ fn a_page_says_where_it_lies_in_the_whole() {
     let page = retrieve(&Document::new(numbered(90)), &selection(Selector::Lines("4-7"))).unwrap();
     assert!(page.text.starts_with("[scp: page, lines 4-7 of 90, verbatim, "), "{}", page.text);
 }
+
+#[test]
+fn a_query_returns_matches_before_the_opening() {
+    let text = numbered(3000)
+        .replace("row 900\r", "zebra quota limit\r")
+        .replace("row 2000\r", "zebra quota\r");
+    let selection = Selection {
+        limit: NonZeroUsize::new(2),
+        budget: Budget::at_least(900),
+        ..selection(Selector::Query("zebra quota limit"))
+    };
+    assert_eq!(pages(&text, selection).concat().matches("zebra").count(), 2);
+}

@@ -16,7 +16,14 @@ type ListedValues = BTreeMap<String, Vec<Literal>>;
 /// Several objects may follow each other with commas between, as HTTP joins repeated headers.
 /// Values for the same glob and argument are merged.
 #[derive(Clone, Debug, Default)]
-pub struct ArgumentRules(Vec<(Globs, ListedValues)>);
+pub struct ArgumentRules(Vec<Rule>);
+
+#[derive(Clone, Debug)]
+struct Rule {
+    pattern: String,
+    globs: Globs,
+    listed: ListedValues,
+}
 
 impl ArgumentRules {
     /// Whether there are no rules.
@@ -24,12 +31,10 @@ impl ArgumentRules {
         self.0.is_empty()
     }
 
-    fn for_tool(&self, tool: &str) -> Vec<(&String, &Vec<Literal>)> {
-        self.0
-            .iter()
-            .filter(|(globs, _)| globs.matches(tool))
-            .flat_map(|(_, listed)| listed)
-            .collect()
+    fn for_tool(&self, tool: &str, pattern_start: &str) -> Vec<(&String, &Vec<Literal>)> {
+        let applies =
+            |rule: &&Rule| rule.pattern.starts_with(pattern_start) && rule.globs.matches(tool);
+        self.0.iter().filter(applies).flat_map(|rule| &rule.listed).collect()
     }
 }
 
@@ -59,7 +64,7 @@ impl FromStr for ArgumentRules {
         }
         let rules = by_glob.into_iter().map(|(glob, listed)| match glob.parse::<Globs>()? {
             globs if globs.is_empty() => Err(RuleError::Shape("a tool glob is empty".into())),
-            globs => Ok((globs, listed)),
+            globs => Ok(Rule { pattern: glob.into_owned(), globs, listed }),
         });
         rules.collect::<Result<_, _>>().map(Self)
     }
@@ -95,7 +100,18 @@ pub enum Refusal {
 impl Callability {
     /// Checks the `arguments`, a JSON object, of a call to the tool with the canonical name `tool`.
     pub fn check(&self, tool: &str, arguments: &str) -> Result<(), Refusal> {
-        let (allowed, denied) = (self.allow.for_tool(tool), self.deny.for_tool(tool));
+        self.check_sparing(tool, arguments, "")
+    }
+
+    /// Checks a call, but spares it the allow rules whose globs don't start with `pattern_start`.
+    pub fn check_sparing(
+        &self,
+        tool: &str,
+        arguments: &str,
+        pattern_start: &str,
+    ) -> Result<(), Refusal> {
+        let (allowed, denied) =
+            (self.allow.for_tool(tool, pattern_start), self.deny.for_tool(tool, ""));
         if allowed.is_empty() && denied.is_empty() {
             return Ok(());
         }
@@ -176,7 +192,17 @@ mod tests {
         ] {
             assert_eq!(check(value), Err(Refusal::Denied("id".into())), "{value}");
         }
-        for value in ["55", "-5", "0.5", "500", r#""5a""#, r#""""#, "null", "[]"] {
+        for value in [
+            "55",
+            "-5",
+            "0.5",
+            "500",
+            r#""5a""#,
+            r#""12e345678901234567890123""#,
+            r#""""#,
+            "null",
+            "[]",
+        ] {
             assert_eq!(check(value), Ok(()), "{value}");
         }
         assert_eq!(rules.check("t", r#"{"ID": 5}"#), Err(Refusal::Denied("id".into())));

@@ -110,7 +110,12 @@ impl Literal {
     /// The outer `None` means too deep, and the inner that `text` is only text.
     fn unquoted(text: &str, depth: usize) -> Option<Option<Self>> {
         match (Self::number(text.trim()), serde_json::from_str::<&RawValue>(text)) {
-            (None, Ok(json)) => Self::parse_at(json.get(), depth).map(Some),
+            // A hex id such as `12e3456…` reads as a number out of range.
+            (None, Ok(json))
+                if !json.get().starts_with(|c: char| c.is_ascii_digit() || c == '-') =>
+            {
+                Self::parse_at(json.get(), depth).map(Some)
+            }
             (number, _) => Some(number),
         }
     }

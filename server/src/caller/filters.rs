@@ -176,8 +176,11 @@ impl ClientFilters {
     }
 
     pub fn check_arguments(&self, tool: &Subject, arguments: &str) -> Result<(), Refusal> {
+        // An allow rule for `*` would otherwise ask `scp_get_more` for a backend's arguments.
+        let aimed_at_it = if tool.survives_allow_list { "scp_" } else { "" };
         let check = |rules: &Arc<Rules>| {
-            tool.names().try_for_each(|name| rules.callability.check(name, arguments))
+            tool.names()
+                .try_for_each(|name| rules.callability.check_sparing(name, arguments, aimed_at_it))
         };
         self.layers.iter().try_for_each(check)
     }

@@ -128,6 +128,29 @@ impl Dispatcher {
         }
     }
 
+    /// Answers each request in a payload with `error`. Its notifications still take effect.
+    pub fn turn_away(
+        self: &Arc<Self>,
+        payload: Payload,
+        exchange: Exchange,
+        error: &RpcError,
+    ) -> Pending {
+        let unless_request = |message| match message {
+            Message::Request(request) => {
+                Err(Malformed { id: Some(request.id), error: error.clone() })
+            }
+            other => Ok(other),
+        };
+        match payload {
+            Payload::Single(message) => unless_request(message)
+                .map_or_else(refused, |other| self.receive_message(other, exchange)),
+            Payload::Batch(messages) => {
+                let messages = messages.into_iter().map(|message| message.and_then(unless_request));
+                self.receive(Payload::Batch(messages.collect()), exchange)
+            }
+        }
+    }
+
     /// Frees what has expired.
     pub fn sweep(&self) {
         self.budgets.results.sweep();

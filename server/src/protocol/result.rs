@@ -7,8 +7,10 @@ use serde_json::Value;
 
 use super::{Json, Object, Revision};
 
-/// The second is where servers on the earliest SDKs put their whole result.
-const STRUCTURED: [&str; 2] = ["structuredContent", "toolResult"];
+const STRUCTURED: &str = "structuredContent";
+
+/// Where servers on the earliest SDKs put their result. It counts as one more text.
+const EARLY_FORM: &str = "toolResult";
 
 /// What a tool call returns: MCP's `CallToolResult`.
 ///
@@ -61,32 +63,35 @@ impl ToolResult {
     }
 
     pub(crate) fn structured(&self) -> Option<&str> {
-        STRUCTURED.iter().find_map(|key| self.members.get(key)).map(Json::as_str)
+        self.members.get(STRUCTURED).map(Json::as_str)
     }
 
-    /// Content that isn't a list is taken as one block, so that it can't pass uncounted.
-    fn raw_blocks(&self) -> Vec<&str> {
+    /// Returns each block's text, still as JSON, or else the block. Content that isn't a list is
+    /// taken as one block, so that it can't pass uncounted.
+    fn raw_parts(&self) -> impl Iterator<Item = Result<RawText<'_>, &str>> {
         let content = self.members.get("content").map(Json::as_str);
-        content
-            .map(|content| json::elements(content).unwrap_or_else(|| vec![content]))
-            .unwrap_or_default()
+        let blocks =
+            content.map(|content| json::elements(content).unwrap_or_else(|| vec![content]));
+        let early =
+            self.members.get(EARLY_FORM).map(|json| Ok(RawText { text: json.as_str(), uri: None }));
+        blocks.into_iter().flatten().map(|block| RawText::of(block).ok_or(block)).chain(early)
     }
 
     /// Returns the size of the JSON that counts toward a budget. No token is shorter than a byte.
     pub(crate) fn counted_bytes(&self) -> usize {
-        let texts = self.raw_blocks().into_iter().filter_map(RawText::of).map(|raw| raw.text.len());
-        texts.sum::<usize>() + self.structured().map_or(0, str::len)
+        self.raw_parts().flatten().map(|raw| raw.text.len()).sum::<usize>()
+            + self.structured().map_or(0, str::len)
     }
 
     pub(crate) fn parts(&self) -> Vec<Part<'_>> {
-        let part = |block| match RawText::of(block) {
-            Some(raw) => Part::Text {
-                text: json::string(raw.text).unwrap_or(Cow::Borrowed(raw.text)),
-                uri: raw.uri.and_then(json::string),
+        let parts = self.raw_parts().map(|raw| match raw {
+            Ok(RawText { text, uri }) => Part::Text {
+                text: json::string(text).unwrap_or(Cow::Borrowed(text)),
+                uri: uri.and_then(json::string),
             },
-            None => Part::Media(block),
-        };
-        self.raw_blocks().into_iter().map(part).collect()
+            Err(block) => Part::Media(block),
+        });
+        parts.collect()
     }
 
     pub(crate) fn content(&self) -> Content<'_> {
@@ -100,13 +105,9 @@ impl ToolResult {
         self.members.set("content", Json::array(change(blocks.unwrap_or_default())));
     }
 
-    fn remove_structured(&mut self) {
-        STRUCTURED.iter().find_map(|key| self.members.remove(key));
-    }
-
     /// Removes the structured form, and adds what only it said as a text.
     pub(crate) fn drop_structured(&mut self, addition: Option<String>) {
-        self.remove_structured();
+        self.members.remove(STRUCTURED);
         if let Some(text) = addition {
             self.set_blocks(|blocks| blocks.into_iter().chain([text_block(text)]).collect());
         }
@@ -119,7 +120,8 @@ impl ToolResult {
         request_id: &str,
         next_offset: Option<usize>,
     ) {
-        self.remove_structured();
+        self.members.remove(STRUCTURED);
+        self.members.remove(EARLY_FORM);
         let mut handle = Object::default().with("request_id", Json::string(request_id));
         self.set_blocks(|blocks| {
             let (texts, media): (Vec<_>, Vec<_>) =
@@ -151,7 +153,7 @@ impl ToolResult {
     /// Turns what a client of `revision` would reject into text.
     pub(crate) fn adapt_to(&mut self, revision: Revision) {
         if !revision.is_modern()
-            && self.members.get(STRUCTURED[0]).is_some_and(|json| !json.is_object())
+            && self.members.get(STRUCTURED).is_some_and(|json| !json.is_object())
         {
             let addition = self.content().addition().map(str::to_owned);
             self.drop_structured(addition);

@@ -10,7 +10,7 @@ use super::{Endpoint, Rejection};
 use crate::backend::Outbox;
 use crate::caller::{Caller, ClientFilters};
 use crate::dispatch::{Exchange, Peer};
-use crate::protocol::{Malformed, Payload, RpcError};
+use crate::protocol::{Payload, RpcError};
 
 pub const QUEUED_MESSAGES: usize = 64;
 
@@ -72,17 +72,7 @@ impl Endpoint {
 impl Connection {
     /// Starts on a payload, under the connection's filters and any `further` ones.
     pub async fn accept(&self, payload: Payload, further: ClientFilters) {
-        let Ok(turn) = self.turn_for(&payload) else {
-            let reason = format!(
-                "Not run: {MAX_CALLS} requests are in flight on this connection, or the hub is stopping"
-            );
-            let id = payload.request().map(|request| request.id.clone());
-            let _ = self
-                .outbox
-                .send(Malformed { id, error: RpcError::invalid_request(reason) }.response())
-                .await;
-            return;
-        };
+        let turn = self.turn_for(&payload);
         let mut caller = self.caller.clone();
         caller.filters = caller.filters.narrowed_by(further);
         let outbox = self.outbox.clone();
@@ -92,7 +82,19 @@ impl Connection {
             declared: None,
             outbox: Some(outbox.clone()),
         };
-        let pending = self.endpoint.dispatcher.receive(payload, exchange);
+        let dispatcher = &self.endpoint.dispatcher;
+        let Ok(turn) = turn else {
+            let reason = format!(
+                "Not run: {MAX_CALLS} requests are in flight on this connection, or the hub is stopping"
+            );
+            let pending =
+                dispatcher.turn_away(payload, exchange, &RpcError::invalid_request(reason));
+            if let Some(reply) = pending.await {
+                let _ = outbox.send(reply.line).await;
+            }
+            return;
+        };
+        let pending = dispatcher.receive(payload, exchange);
 
         self.endpoint.tasks.spawn(async move {
             tokio::select! {

@@ -8,7 +8,7 @@ impl<'a> Chunker<'a> {
         'a: 'p,
     {
         let (mut start, mut paragraph_end) = (span.start, span.start);
-        let mut after_blank = false;
+        let (mut after_blank, outer_path) = (true, path);
         for line in self.text[span.clone()].split_inclusive('\n') {
             let unit = start..start + line.len();
             let is_blank = line.trim().is_empty();
@@ -16,6 +16,11 @@ impl<'a> Chunker<'a> {
                 // Without its file's name, a hunk would seem to belong to the one shown before it.
                 self.cut(start, None);
                 path = Some(file);
+            } else if path != outer_path
+                && (line.starts_with("commit ") || line.starts_with("From "))
+            {
+                path = outer_path;
+                self.cut(start, path);
             } else if after_blank && !is_blank {
                 let length = short_paragraph_length(&self.text[start..span.end]);
                 paragraph_end = start + length.unwrap_or(0);
@@ -30,7 +35,8 @@ impl<'a> Chunker<'a> {
                 self.cut(start, path);
             }
             (start, after_blank) = (unit.end, is_blank);
-            if line.len() > MAX_BYTES || (line.len() > TARGET_BYTES && is_prose(line)) {
+            let is_long = line.len() > MAX_BYTES || (line.len() > TARGET_BYTES && is_prose(line));
+            if is_long && unit.end > paragraph_end {
                 self.sentences(unit, path);
             }
         }
@@ -47,13 +53,13 @@ impl<'a> Chunker<'a> {
     }
 }
 
-/// Returns the length of the text up to and with its first blank line, if that is near enough to
-/// keep it in one chunk.
+/// Returns the length of the first paragraph, if it is short enough to keep in one chunk.
 fn short_paragraph_length(text: &str) -> Option<usize> {
+    let window = &text[..text.floor_char_boundary(3 * TARGET_BYTES / 2)];
     let mut length = 0;
-    text[..text.floor_char_boundary(3 * TARGET_BYTES / 2)].split_inclusive('\n').find_map(|line| {
+    window.split_inclusive('\n').find_map(|line| {
         length += line.len();
-        (line.ends_with('\n') && line.trim().is_empty()).then_some(length)
+        (length == text.len() || (line.ends_with('\n') && line.trim().is_empty())).then_some(length)
     })
 }
 

@@ -195,20 +195,39 @@ fn own_id(json: &str) -> Option<u64> {
 
 /// Returns the request that a malformed line answers, going by what can be read of it.
 ///
-/// Python writes `NaN`, which isn't JSON. A log line or a server's request may have an id too.
+/// Python writes `NaN` and `Infinity`, which aren't JSON. A log line or a server's request may have an id too.
 fn replied_id(line: &str) -> Option<u64> {
     let (mut id, mut is_json_rpc, mut is_request) = (None, false, false);
-    json::for_each_child(line, |key, value| match key.as_deref() {
-        Some("id") => id = own_id(value),
-        Some("jsonrpc") => is_json_rpc = true,
-        Some("method") => is_request = true,
-        _ => {}
-    });
+    json::for_each_child(
+        &line.replace("NaN", "0").replace("Infinity", "0"),
+        |key, value| match key.as_deref() {
+            Some("id") => id = own_id(value),
+            Some("jsonrpc") => is_json_rpc = true,
+            Some("method") => is_request = true,
+            _ => {}
+        },
+    );
     id.filter(|_| is_json_rpc && !is_request)
 }
 
 fn fail(waiting: HashMap<u64, Waiter>, cause: &str) {
     for waiter in waiting.into_values() {
         let _ = waiter.answer.send(Err(Failure::Unanswered(cause.to_owned())));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_malformed_reply_names_a_request() {
+        let lines = [
+            r#"{"result":{"a":[NaN,-Infinity]},"id":3,"jsonrpc":"2.0"}"#,
+            r#"{"jsonrpc":"2.0","id":3,"result":{"cut"#,
+            r#"{"jsonrpc":"2.0","id":3,"method":7}"#,
+            r#"{"id":3,"level":"info"}"#,
+        ];
+        assert_eq!(lines.map(replied_id), [Some(3), Some(3), None, None]);
     }
 }
