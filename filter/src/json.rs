@@ -15,6 +15,11 @@ pub fn members(json: &str) -> Option<Vec<(Cow<'_, str>, &str)>> {
     serde_json::from_str::<Members>(json).ok().map(|members| members.0)
 }
 
+/// Returns the value under `key`. Of duplicates the last one counts, as in JavaScript and Python.
+pub fn member<'a>(members: &[(Cow<'_, str>, &'a str)], key: &str) -> Option<&'a str> {
+    members.iter().rfind(|(name, _)| name == key).map(|&(_, value)| value)
+}
+
 /// Returns the raw elements of `json`, if it is an array.
 pub fn elements(json: &str) -> Option<Vec<&str>> {
     let elements: Vec<&RawValue> = serde_json::from_str(json).ok()?;

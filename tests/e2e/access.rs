@@ -62,8 +62,8 @@ async fn principals_share_no_result_session_or_process() {
         [1, 0]
     );
 
-    let opened = hub.post(&[A], request("initialize", json!({}))).await;
-    let session = ("mcp-session-id", opened.headers()["mcp-session-id"].to_str().unwrap());
+    let id = hub.open_session(&[A]).await;
+    let session = ("mcp-session-id", id.as_str());
     assert_eq!(hub.post(&[B, session], request("ping", json!({}))).await.status(), 404);
 }
 

@@ -92,8 +92,8 @@ async fn a_stored_result_passes_the_same_gate(transport: Transport) {
 #[tokio::test]
 async fn filters_sent_when_a_session_opens_hold_for_it() {
     let hub = fixture("").await;
-    let opened = hub.post(&[(DENY, "fx__write")], request("initialize", json!({}))).await;
-    let session = ("mcp-session-id", opened.headers()["mcp-session-id"].to_str().unwrap());
+    let id = hub.open_session(&[(DENY, "fx__write")]).await;
+    let session = ("mcp-session-id", id.as_str());
     for (headers, tool, is_hidden) in [
         (vec![session], "fx__write", true),
         (vec![session, (ALLOW, "*")], "fx__write", true),

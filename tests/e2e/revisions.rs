@@ -51,8 +51,7 @@ async fn a_session_ends_on_delete_and_when_the_hub_is_full() {
     let hub = fixture("[hub.limits]\nsessions = 2").await;
     let mut ids = Vec::new();
     for _ in 0..3 {
-        let opened = hub.post(&[], request("initialize", json!({}))).await;
-        ids.push(opened.headers()["mcp-session-id"].to_str().unwrap().to_owned());
+        ids.push(hub.open_session(&[]).await);
     }
     let ping = async |id: &str| {
         hub.post(&[("mcp-session-id", id)], request("ping", json!({}))).await.status()

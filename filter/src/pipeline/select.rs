@@ -11,6 +11,7 @@ use crate::tokens;
 /// Ends the search for a smaller chunk to fill the last of the room.
 const MAX_MISFITS: usize = 6;
 
+/// Text up to this long is taken for one clause, unless it is halved at a comma or a line break.
 const CLAUSE_BYTES: usize = 120;
 
 /// Text to show: a chunk, or part of one.

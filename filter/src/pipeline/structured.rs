@@ -74,6 +74,6 @@ fn parsed(json: &str) -> Option<(Value, BTreeSet<&str>)> {
 
 fn text_of_block(json: &str) -> Option<Cow<'_, str>> {
     let members = json::members(json).filter(|members| members.len() == 2)?;
-    let member = |key| members.iter().find(|(name, _)| name == key).map(|&(_, value)| value);
+    let member = |key| json::member(&members, key);
     json::string(member("text")?).filter(|_| member("type") == Some(r#""text""#))
 }

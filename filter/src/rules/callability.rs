@@ -9,7 +9,22 @@ use super::literal::Literal;
 use super::{Globs, RuleError};
 use crate::json::{self, Members};
 
-type ListedValues = BTreeMap<String, Vec<Literal>>;
+type ListedValues = BTreeMap<String, Values>;
+
+#[derive(Clone, Debug, Default)]
+struct Values {
+    as_written: Vec<Literal>,
+    /// Those, and what the strings among them spell: denying `"7"` denies `7`.
+    in_any_spelling: Vec<Literal>,
+}
+
+impl Values {
+    fn add(&mut self, values: Vec<Literal>) {
+        self.in_any_spelling
+            .extend(values.iter().cloned().chain(values.iter().filter_map(Literal::spelt)));
+        self.as_written.extend(values);
+    }
+}
 
 /// Lists of argument values by tool, parsed from `{"tool glob": {"argument": [values]}}`.
 ///
@@ -31,7 +46,7 @@ impl ArgumentRules {
         self.0.is_empty()
     }
 
-    fn for_tool(&self, tool: &str, pattern_start: &str) -> Vec<(&String, &Vec<Literal>)> {
+    fn for_tool(&self, tool: &str, pattern_start: &str) -> Vec<(&String, &Values)> {
         let applies =
             |rule: &&Rule| rule.pattern.starts_with(pattern_start) && rule.globs.matches(tool);
         self.0.iter().filter(applies).flat_map(|rule| &rule.listed).collect()
@@ -59,7 +74,7 @@ impl FromStr for ArgumentRules {
                     .ok_or_else(|| {
                         RuleError::Shape(format!("{argument:?} has no list of values"))
                     })?;
-                listed.entry(argument.into_owned()).or_default().extend(values);
+                listed.entry(argument.into_owned()).or_default().add(values);
             }
         }
         let rules = by_glob.into_iter().map(|(glob, listed)| match glob.parse::<Globs>()? {
@@ -129,10 +144,8 @@ impl Callability {
             values.collect::<Result<Vec<_>, _>>()
         };
         for (name, listed) in denied {
-            let listed: Vec<_> =
-                listed.iter().cloned().chain(listed.iter().filter_map(Literal::spelt)).collect();
             for value in values_of(name)? {
-                if value.could_mean(&listed).ok_or(Refusal::Ambiguous)? {
+                if value.could_mean(&listed.in_any_spelling).ok_or(Refusal::Ambiguous)? {
                     return Err(Refusal::Denied(name.clone()));
                 }
             }
@@ -141,7 +154,7 @@ impl Callability {
             if !keys.contains(name.as_str()) {
                 return Err(Refusal::Missing(name.clone()));
             }
-            if !values_of(name)?.iter().all(|value| listed.contains(value)) {
+            if !values_of(name)?.iter().all(|value| listed.as_written.contains(value)) {
                 return Err(Refusal::NotAllowed(name.clone()));
             }
         }

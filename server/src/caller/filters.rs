@@ -160,9 +160,11 @@ impl ClientFilters {
     }
 
     pub fn shows(&self, tool: &Subject) -> bool {
-        !tool.names().any(|name| self.denies(name))
-            && (tool.survives_allow_list
-                || self.layers.iter().all(|rules| rules.visibility.shows(&tool.name)))
+        let shows_name = match tool.survives_allow_list {
+            true => !self.denies(&tool.name),
+            false => self.layers.iter().all(|rules| rules.visibility.shows(&tool.name)),
+        };
+        shows_name && !tool.plain_name.as_deref().is_some_and(|plain| self.denies(plain))
     }
 
     pub fn denies(&self, tool: &str) -> bool {

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use scp_filter::Budget;
 use tokio_util::sync::CancellationToken;
 use unicase::UniCase;
 
 use super::budget::Delivery;
-use super::gate::Refused;
+use super::gate::{Permit, Refused};
 use super::hints::{self, Hints};
 use super::{Dispatcher, Exchange, gate};
-use crate::backend::{BackendError, Context, Failure, ProgressRoute};
+use crate::backend::{BackendError, Context, Failure, Outbox, ProgressRoute};
 use crate::caller::Caller;
 use crate::catalog::{Origin, Snapshot, Tool};
 use crate::protocol::{Code, Json, Object, Request, Revision, RpcError, ToolResult, clipped, meta};
@@ -21,42 +22,31 @@ impl Dispatcher {
         exchange: Exchange,
         revision: Revision,
     ) -> Result<Object, RpcError> {
-        let Request { params, meta: mut request_meta, .. } = request;
         let caller = Arc::new(exchange.caller);
-        let mut arguments = arguments_of(&params)?;
-        let tool = self.resolve(&caller, &params).await?;
+        let mut arguments = arguments_of(&request.params)?;
+        let tool = self.resolve(&caller, &request.params).await?;
         let (hints, unreadable) = match Hints::take(&mut arguments) {
             Ok(hints) => (hints, None),
             Err(reason) => (Hints::default(), Some(Refused::Hints(reason))),
         };
         let budget = self.budgets.of_call(&caller, &tool, &hints);
 
-        let mut result =
-            match unreadable.map_or_else(|| gate::admit(&caller, &tool, &arguments, &hints), Err) {
-                Ok(permit) => {
-                    let token = request_meta.remove(meta::PROGRESS_TOKEN);
-                    let progress = token
-                        .zip(exchange.outbox)
-                        .map(|(token, outbox)| Arc::new(ProgressRoute { token, outbox }));
-                    let context = Context {
-                        caller: caller.clone(),
-                        progress: progress.as_ref().map(Arc::downgrade).unwrap_or_default(),
-                        cancellation: CancellationToken::new(),
-                        budget,
-                    };
-                    let (params, request_meta) = for_backend(params, request_meta);
-                    match permit.send(params, request_meta, context).await {
-                        Ok(result) => result,
-                        Err(BackendError(Failure::Refused(error)))
-                            if self.budgets.admit_error(&caller, budget, &error) =>
-                        {
-                            return Err(error);
-                        }
-                        Err(BackendError(failure)) => failure_result(failure, &tool),
-                    }
+        let admitted = match unreadable {
+            Some(refused) => Err(refused),
+            None => gate::admit(&caller, &tool, &arguments, &hints),
+        };
+        let mut result = match admitted {
+            Ok(permit) => match forward(permit, request, exchange.outbox, &caller, budget).await {
+                Ok(result) => result,
+                Err(BackendError(Failure::Refused(error)))
+                    if self.budgets.admit_error(&caller, budget, &error) =>
+                {
+                    return Err(error);
                 }
-                Err(refused) => ToolResult::error(refused.to_string()),
-            };
+                Err(BackendError(failure)) => failure_result(failure, &tool),
+            },
+            Err(refused) => ToolResult::error(refused.to_string()),
+        };
         if result.requires_input() && !revision.is_modern() {
             result = ToolResult::error(format!(
                 "{} needs further input, which the hub can't relay to this client.",
@@ -110,8 +100,15 @@ fn arguments_of(params: &Object) -> Result<Json, RpcError> {
     }
 }
 
-/// Removes what is between the client and the hub.
-fn for_backend(mut params: Object, mut request_meta: Object) -> (Object, Object) {
+/// Sends the call on, without what is between the client and the hub.
+async fn forward(
+    permit: Permit<'_>,
+    request: Request,
+    outbox: Option<Outbox>,
+    caller: &Arc<Caller>,
+    budget: Option<Budget>,
+) -> Result<ToolResult, BackendError> {
+    let Request { mut params, meta: mut request_meta, .. } = request;
     // A task's result would come later, past the budget. The hub offers no tasks, so the call runs
     // plainly.
     params.remove("task");
@@ -120,7 +117,16 @@ fn for_backend(mut params: Object, mut request_meta: Object) -> (Object, Object)
     {
         request_meta.remove(key);
     }
-    (params, request_meta)
+    let token = request_meta.remove(meta::PROGRESS_TOKEN);
+    let progress =
+        token.zip(outbox).map(|(token, outbox)| Arc::new(ProgressRoute { token, outbox }));
+    let context = Context {
+        caller: caller.clone(),
+        progress: progress.as_ref().map(Arc::downgrade).unwrap_or_default(),
+        cancellation: CancellationToken::new(),
+        budget,
+    };
+    permit.send(params, request_meta, context).await
 }
 
 /// Tells the model of a backend's failure.

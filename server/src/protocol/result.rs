@@ -208,13 +208,7 @@ impl<'a> RawText<'a> {
         let Some(mut members) = json::members(block) else {
             return Some(Self { text: block, uri: None });
         };
-        let find = |members: &[(Cow<str>, &'a str)], key| {
-            members
-                .iter()
-                .rfind(|(name, _)| name == key)
-                .map(|(_, value)| *value)
-                .filter(|value| *value != "null")
-        };
+        let find = |members: &[_], key| json::member(members, key).filter(|value| *value != "null");
         if matches!(find(&members, "type"), Some(r#""image""# | r#""audio""#)) {
             return None;
         }

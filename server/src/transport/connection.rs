@@ -108,12 +108,11 @@ impl Connection {
         });
     }
 
-    fn turn_for(&self, payload: &Payload) -> Result<Option<OwnedSemaphorePermit>, TryAcquireError> {
+    fn turn_for(&self, payload: &Payload) -> Result<OwnedSemaphorePermit, TryAcquireError> {
         let requests = match payload {
             Payload::Batch(messages) => u32::try_from(messages.len()).unwrap_or(MAX_CALLS),
-            Payload::Single(_) if payload.request().is_some() => 1,
-            Payload::Single(_) => return Ok(None),
+            Payload::Single(_) => u32::from(payload.request().is_some()),
         };
-        self.calls.clone().try_acquire_many_owned(requests).map(Some)
+        self.calls.clone().try_acquire_many_owned(requests)
     }
 }

@@ -68,11 +68,7 @@ impl Endpoint {
         let expects_reply = payload.request().is_some();
         let pending = self.dispatcher.receive(payload, Exchange { caller, peer, declared, outbox });
         // A modern client cancels by hanging up. A legacy one may only have lost its connection.
-        let pending = if is_modern {
-            pending
-        } else {
-            Detach::new(self.tasks.track_future(pending).boxed()).boxed()
-        };
+        let pending = if is_modern { pending } else { Detach::new(pending, &self.tasks).boxed() };
 
         let mut response = match notifications {
             Some(notifications) => stream_if_notified(pending, notifications, expects_reply).await,

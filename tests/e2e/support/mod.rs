@@ -82,6 +82,12 @@ impl Served {
             .unwrap()
     }
 
+    /// Opens a legacy session, and returns its id.
+    pub async fn open_session(&self, headers: &[(&str, &str)]) -> String {
+        let opened = self.post(headers, request("initialize", json!({}))).await;
+        opened.headers()["mcp-session-id"].to_str().unwrap().to_owned()
+    }
+
     pub async fn exchange(&self, headers: &[(&str, &str)], body: impl ToString) -> (u16, Value) {
         let response = self.post(headers, body).await;
         (response.status().as_u16(), response.json().await.unwrap_or_default())

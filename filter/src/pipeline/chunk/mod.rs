@@ -1,5 +1,6 @@
 //! Cuts text into chunks that make sense alone. Together they are the text, with nothing added.
 
+mod diff;
 mod json;
 mod text;
 

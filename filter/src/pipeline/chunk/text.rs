@@ -1,6 +1,6 @@
 //! Chunks by paragraph and line, and within long lines by sentence.
 
-use super::{Chunker, MAX_BYTES, MAX_PATH_BYTES, Span, TARGET_BYTES};
+use super::{Chunker, MAX_BYTES, Span, TARGET_BYTES, diff};
 
 impl<'a> Chunker<'a> {
     pub(super) fn lines<'p>(&mut self, span: Span, mut path: Option<&'p str>)
@@ -12,13 +12,11 @@ impl<'a> Chunker<'a> {
         for line in self.text[span.clone()].split_inclusive('\n') {
             let unit = start..start + line.len();
             let is_blank = line.trim().is_empty();
-            if let Some(file) = file_of_diff(line) {
+            if let Some(file) = diff::file_opened_by(line) {
                 // Without its file's name, a hunk would seem to belong to the one shown before it.
                 self.cut(start, None);
                 path = Some(file);
-            } else if path != outer_path
-                && (line.starts_with("commit ") || line.starts_with("From "))
-            {
+            } else if path != outer_path && diff::opens_commit(line) {
                 path = outer_path;
                 self.cut(start, path);
             } else if after_blank && !is_blank {
@@ -61,12 +59,6 @@ fn short_paragraph_length(text: &str) -> Option<usize> {
         length += line.len();
         (length == text.len() || (line.ends_with('\n') && line.trim().is_empty())).then_some(length)
     })
-}
-
-fn file_of_diff(line: &str) -> Option<&str> {
-    let names = line.strip_prefix("diff --git ")?.trim_end();
-    let name = names.rsplit_once(" b/").map_or(names, |(_, new)| new);
-    Some(&name[name.ceil_char_boundary(name.len().saturating_sub(MAX_PATH_BYTES))..])
 }
 
 /// Whether a line is a paragraph, and not a log entry or a row that has to stay whole.

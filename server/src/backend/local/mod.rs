@@ -122,14 +122,14 @@ impl Backend for LocalTools {
         });
         let grace_over =
             cancellation.cancelled_owned().then(|()| tokio::time::sleep(CANCELLATION_GRACE));
-        let outcome = Detach::new(Box::pin(self.running.track_future(async {
+        let outcome = Box::pin(async {
             tokio::select! {
                 biased;
                 outcome = run => outcome,
                 () = grace_over => Err("cancelled".to_owned()),
             }
-        })));
-        Ok(outcome.await.unwrap_or_else(ToolResult::error))
+        });
+        Ok(Detach::new(outcome, &self.running).await.unwrap_or_else(ToolResult::error))
     }
 
     async fn shutdown(&self) {

@@ -195,7 +195,8 @@ fn own_id(json: &str) -> Option<u64> {
 
 /// Returns the request that a malformed line answers, going by what can be read of it.
 ///
-/// Python writes `NaN` and `Infinity`, which aren't JSON. A log line or a server's request may have an id too.
+/// Python writes `NaN` and `Infinity`, which aren't JSON. A log line or a server's request may have
+/// an id too.
 fn replied_id(line: &str) -> Option<u64> {
     let (mut id, mut is_json_rpc, mut is_request) = (None, false, false);
     json::for_each_child(
