@@ -25,10 +25,11 @@ async fn health(State(hub): State<Hub>) -> Response {
             .filter(|member| member.server.origin == Origin::Backend && member.health == health)
             .count()
     };
-    let [starting, ready, failed] = [Health::Starting, Health::Ready, Health::Failed].map(count);
+    let [idle, starting, ready, failed] =
+        [Health::Idle, Health::Starting, Health::Ready, Health::Failed].map(count);
     let report = json!({
         "status": if failed > 0 { "degraded" } else { "ok" },
-        "servers": { "starting": starting, "ready": ready, "failed": failed },
+        "servers": { "idle": idle, "starting": starting, "ready": ready, "failed": failed },
     });
     json_response(StatusCode::OK, report.to_string())
 }

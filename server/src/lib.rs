@@ -1,6 +1,6 @@
 //! An MCP hub that keeps tool results inside a token budget, without losing anything.
 //!
-//! It mounts in an axum app and serves `/scp/mcp` over POST, WebSocket and SSE.
+//! It mounts in an axum app and serves `/scp/mcp` over POST, WebSocket and SSE, or serves stdio.
 //!
 //! ```no_run
 //! use scp_hub::{Auth, Hub, ServerConfig, tool};
@@ -54,8 +54,10 @@ mod store;
 
 mod caller;
 
+mod backoff;
 mod config;
 mod detach;
+mod lines;
 mod protocol;
 
 pub use async_trait::async_trait;
@@ -63,6 +65,7 @@ pub use axum::extract::State;
 pub use backend::{Backend, BackendError, Context, Files, IntoBackend, ToolCall};
 pub use caller::{Caller, Principal};
 pub use config::{Auth, Config, ConfigError, Profile, ServerConfig};
+pub use dispatch::{Hook, HookedCall};
 pub use hub::{BuildError, Hub, HubBuilder};
 pub use protocol::{Json, ToolResult};
 /// The function may be async, may take `State<T>`, and returns a [`ServerConfig`], a type that

@@ -46,7 +46,7 @@ async fn a_broken_or_mute_server_doesnt_hold_up_the_others() {
     assert_eq!(
         client.report("scp_info").await["servers"],
         json!([
-            server("fx", "ready", 11),
+            server("fx", "ready", 14),
             server("gone", "failed", 0),
             server("mute", "starting", 0)
         ])

@@ -9,15 +9,6 @@ use tokio::process::{Child, Command};
 
 use crate::support::*;
 
-fn command(folder: &Path, args: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_hub"));
-    command.args(args).current_dir(folder).kill_on_drop(true);
-    for name in ["SCP_CONFIG", "SCP_ADDRESS", "SCP_TOKEN"] {
-        command.env_remove(name);
-    }
-    command
-}
-
 /// Returns the exit code, stdout and stderr.
 async fn run(folder: &Path, args: &[&str]) -> (i32, String, String) {
     let output =
@@ -116,7 +107,12 @@ async fn it_is_healthy_at_once_and_ready_when_each_server_was_tried() {
 
 #[cfg(unix)]
 #[tokio::test]
-async fn sigterm_ends_it_with_all_its_descendants() {
+async fn no_descendant_outlives_it_however_it_ends() {
+    tokio::join!(end_by("-TERM"), end_by("-KILL"));
+}
+
+#[cfg(unix)]
+async fn end_by(signal: &str) {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("scp.toml"), with_fixture("legacy", "")).unwrap();
     let mut started = start(folder.path(), &["--config", "scp.toml"]).await;
@@ -128,10 +124,14 @@ async fn sigterm_ends_it_with_all_its_descendants() {
         response = client.receive().await;
     }
     let grandchild = parsed(&response["result"]);
-    Command::new("kill").arg(started.process.id().unwrap().to_string()).status().await.unwrap();
-    assert!(
-        tokio::time::timeout(PATIENCE, started.process.wait()).await.unwrap().unwrap().success()
-    );
+    Command::new("kill")
+        .arg(signal)
+        .arg(started.process.id().unwrap().to_string())
+        .status()
+        .await
+        .unwrap();
+    let status = tokio::time::timeout(PATIENCE, started.process.wait()).await.unwrap().unwrap();
+    assert_eq!(status.success(), signal == "-TERM");
     eventually(async || !is_running(&grandchild)).await;
 }
 

@@ -20,7 +20,7 @@ async fn tools_are_listed_sorted_from_every_page(transport: Transport) {
     let mut client = fixture("").await.connect(transport).await;
     assert_eq!(
         client.tool_names().await.join(" "),
-        "fx__die fx__grow fx__params fx__raw fx__refuse fx__say fx__spawn fx__state fx__typed fx__wait \
+        "fx__ask fx__crash fx__die fx__emit fx__grow fx__params fx__raw fx__refuse fx__say fx__spawn fx__state fx__typed fx__wait \
          fx__write scp_budget scp_budget_reset scp_get_more scp_info"
     );
     let typed = client.tool("fx__typed").await;

@@ -6,11 +6,7 @@ import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { SSEClientTransport } from "@modelcontextprotocol/sdk/client/sse.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 import { WebSocketClientTransport } from "@modelcontextprotocol/sdk/client/websocket.js";
-import { WebSocket } from "ws";
 import { countTokens } from "./tokens.js";
-
-// Node has its own only from version 22.
-globalThis.WebSocket ??= WebSocket;
 
 const { SCP_ADDRESS: address, SAMPLE: path } = process.env;
 const original = readFileSync(path);

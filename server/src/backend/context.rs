@@ -1,40 +1,49 @@
 //! What a running tool knows of its call.
 
-use std::sync::{Arc, Weak};
+use std::fmt;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
 
+use parking_lot::Mutex;
 use scp_filter::Budget;
 use serde_json::Value;
-use tokio::sync::mpsc;
+use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use crate::caller::Caller;
-use crate::protocol::{Json, Object, encode_notification, meta};
+use super::Failure;
+use crate::caller::{Caller, Requester};
+use crate::protocol::{Json, Object, meta};
 
-/// The queue of messages on their way to one client.
-pub type Outbox = mpsc::Sender<String>;
-
-/// Where a call's progress goes, and under which of the client's tokens.
-#[derive(Debug)]
-pub struct ProgressRoute {
-    pub token: Json,
-    pub outbox: Outbox,
-}
+/// Progress extends a timeout up to this many times its length, so that every call ends.
+const LONGEST_EXTENSION: u32 = 24;
 
 /// The caller of a tool, the way to report progress to it, and whether it still waits.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Context {
-    pub(crate) caller: Arc<Caller>,
-    /// Dies with the call, so that no progress follows the response.
-    pub(crate) progress: Weak<ProgressRoute>,
+    pub(crate) requester: Arc<Requester>,
     pub(crate) cancellation: CancellationToken,
     /// What the caller asked this result to fit, if anything.
     pub(crate) budget: Option<Budget>,
+    last_progress: Option<Arc<Mutex<Instant>>>,
 }
 
 impl Context {
+    pub(crate) fn new(requester: &Arc<Requester>, budget: Option<Budget>) -> Self {
+        Self {
+            requester: requester.clone(),
+            cancellation: CancellationToken::new(),
+            budget,
+            last_progress: requester
+                .progress_token
+                .as_ref()
+                .map(|_| Arc::new(Instant::now().into())),
+        }
+    }
+
     /// Returns who is calling.
     pub fn caller(&self) -> &Caller {
-        &self.caller
+        &self.requester.caller
     }
 
     /// Reports progress, if the client asked for it. `done` must rise from report to report.
@@ -60,16 +69,43 @@ impl Context {
     }
 
     pub(crate) fn wants_progress(&self) -> bool {
-        self.progress.strong_count() > 0
+        self.last_progress.is_some()
     }
 
     pub(crate) fn relay_progress(&self, params: Object) {
-        // A client that doesn't read loses reports, and never holds up a backend.
-        if let Some(route) = self.progress.upgrade()
-            && let Ok(place) = route.outbox.try_reserve()
-        {
-            let params = params.with(meta::PROGRESS_TOKEN, route.token.clone());
-            place.send(encode_notification("notifications/progress", &params));
+        if let (Some(token), Some(last)) = (&self.requester.progress_token, &self.last_progress) {
+            *last.lock() = Instant::now();
+            self.requester.notify(
+                "notifications/progress",
+                &params.with(meta::PROGRESS_TOKEN, token.clone()),
+            );
         }
+    }
+
+    /// Runs `work` until `patience` has passed without progress.
+    pub(crate) async fn within<T>(
+        &self,
+        patience: Duration,
+        work: impl Future<Output = T>,
+    ) -> Result<T, Failure> {
+        let (started, mut work) = (Instant::now(), pin!(work));
+        let mut deadline = started + patience;
+        loop {
+            if let Ok(outcome) = timeout_at(deadline, &mut work).await {
+                return Ok(outcome);
+            }
+            let heard = self.last_progress.as_ref().map_or(started, |last| *last.lock());
+            let extended = (heard + patience).min(started + patience * LONGEST_EXTENSION);
+            if extended <= deadline {
+                return Err(Failure::TimedOut(deadline - started));
+            }
+            deadline = extended;
+        }
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.debug_struct("Context").field("caller", self.caller()).finish_non_exhaustive()
     }
 }

@@ -1,20 +1,21 @@
-//! Whatever serves tools to the hub: child processes, `#[tool]` functions, or an app's own type.
+//! Whatever serves tools to the hub: MCP servers, `#[tool]` functions, or an app's own type.
 
 mod context;
 mod files;
 pub mod local;
-mod stdio;
+mod provider;
+pub mod upstream;
 
 use std::fmt;
-use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
-pub use context::{Context, Outbox, ProgressRoute};
+pub use context::Context;
 pub use files::Files;
-pub use stdio::StdioBackend;
+pub use provider::{Effect, Forward, Inventory, Provider};
 
 use crate::config::ServerConfig;
-use crate::protocol::{Json, Object, RpcError, ToolResult};
+use crate::protocol::{Json, RpcError, ToolResult};
 
 /// A source of tools. The hub names them `backend__tool`, gates each call and budgets each result.
 ///
@@ -54,11 +55,8 @@ pub trait Backend: Send + Sync + 'static {
 /// A call that has passed the hub's gate.
 #[derive(Debug)]
 pub struct ToolCall {
-    pub(crate) name: Arc<str>,
+    pub(crate) name: String,
     pub(crate) arguments: Json,
-    /// The request's other parameters and its `_meta`, to pass on.
-    pub(crate) params: Object,
-    pub(crate) meta: Object,
 }
 
 impl ToolCall {
@@ -75,21 +73,12 @@ impl ToolCall {
 
 /// Why a backend couldn't answer. Any error converts into it, and the model reads its message.
 #[derive(Debug)]
-pub struct BackendError(pub(crate) Failure);
-
-#[derive(Debug)]
-pub(crate) enum Failure {
-    /// The server's own JSON-RPC error, which is relayed.
-    Refused(RpcError),
-    /// No answer, for a reason that may have come after the call took effect.
-    Unanswered(String),
-    Other(String),
-}
+pub struct BackendError(String);
 
 impl BackendError {
     /// Returns an error with this message.
     pub fn new(message: impl fmt::Display) -> Self {
-        Self(Failure::Other(format!("{message:#}")))
+        Self(format!("{message:#}"))
     }
 }
 
@@ -101,11 +90,29 @@ impl<E: std::error::Error> From<E> for BackendError {
 
 impl fmt::Display for BackendError {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match &self.0 {
-            Failure::Refused(error) => error.fmt(formatter),
-            Failure::Unanswered(cause) | Failure::Other(cause) => formatter.write_str(cause),
-        }
+        formatter.write_str(&self.0)
     }
+}
+
+/// Why a request to a backend has no result.
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum Failure {
+    /// The server's own JSON-RPC error, which is relayed.
+    #[error("{0}")]
+    Refused(RpcError),
+    /// The server couldn't be reached, so the request had no effect.
+    #[error("{0}")]
+    Unsent(String),
+    /// No answer, for a reason that may have come after the request took effect.
+    #[error("{0}")]
+    Unanswered(String),
+    #[error("it timed out after {0:.0?}")]
+    TimedOut(Duration),
+    /// The hub didn't send it, and would after this long.
+    #[error("{0}")]
+    Later(&'static str, Duration),
+    #[error("{0}")]
+    Other(String),
 }
 
 /// A [`ServerConfig`], or a type that implements [`Backend`].

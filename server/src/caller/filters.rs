@@ -1,6 +1,7 @@
-//! The rules that a client sets for itself, in headers or in the URL.
+//! The rules that a client sets for itself, in headers, in the URL or in the environment.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -42,6 +43,7 @@ impl FromStr for MaxTokens {
 pub enum Source {
     Header,
     Query,
+    Environment,
 }
 
 /// A filter that can't be parsed, which refuses the request.
@@ -65,6 +67,9 @@ impl FilterError {
                 name.split('-').map(capitalised).collect::<Vec<_>>().join("-")
             ),
             Source::Query => format!("query parameter {name}"),
+            Source::Environment => {
+                format!("variable SCP_MCP_{}", name.replace('-', "_").to_uppercase())
+            }
         };
         Self { name, reason: clipped(&reason.to_string(), 300).to_owned() }
     }
@@ -109,6 +114,15 @@ impl ClientFilters {
         }
         filters.layers.push(Arc::new(rules));
         Ok(filters)
+    }
+
+    /// Returns the filters that the process's `SCP_MCP_*` variables set, for [`Self::parse`].
+    pub fn written_in_environment() -> Vec<(String, Vec<u8>)> {
+        let filter = |(name, value): (OsString, OsString)| {
+            let name = name.to_str()?.strip_prefix("SCP_MCP_")?.to_lowercase().replace('_', "-");
+            Some((name, value.into_encoded_bytes()))
+        };
+        std::env::vars_os().filter_map(filter).collect()
     }
 
     fn set(

@@ -1,11 +1,15 @@
 //! Who is calling, and under which rules.
 
 mod filters;
+mod peer;
+mod requester;
 
 use std::sync::Arc;
 
 use bytestring::ByteString;
 pub use filters::{ClientFilters, MaxTokens, Source, Subject};
+pub use peer::{Outbox, Peer};
+pub use requester::{ClientId, Requester};
 
 use crate::config::Profile;
 

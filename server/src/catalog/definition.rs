@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::protocol::{Json, Object, Revision};
+use crate::backend::Effect;
+use crate::protocol::{Json, Object, Revision, mirror};
 
 const HINT_SCHEMA: Json = Json::literal(
     r#"{"type":"object","properties":{"intent":{"type":"string","description":"Keywords for what you need from the result"}}}"#,
@@ -15,7 +16,10 @@ pub struct Definition {
     pub name: Arc<str>,
     /// The `readOnlyHint`. A tool without one may read and may write.
     read_only: Option<bool>,
+    pub effect: Effect,
     pub input_schema: Json,
+    /// The arguments that modern HTTP repeats in headers, if there are any.
+    pub mirrored: Option<Arc<[mirror::Parameter]>>,
     /// Where the input schema is also a resource.
     pub schema_uri: Option<&'static str>,
     /// Differs when the definition does.
@@ -24,7 +28,8 @@ pub struct Definition {
 }
 
 impl Definition {
-    pub fn parse(json: &Json) -> Result<Self, String> {
+    /// Where arguments will be repeated in headers, the marks for that must be valid.
+    pub fn parse(json: &Json, mirrors_arguments: bool) -> Result<Self, String> {
         let members = json.detached().object().ok_or("a tool isn't an object")?;
         let name =
             members.text("name").filter(|name| !name.is_empty()).ok_or("a tool has no name")?;
@@ -43,12 +48,23 @@ impl Definition {
             Some(_) => return Err(format!("the inputSchema of {name} isn't of type object")),
             None => input_schema = schema.with("type", Json::literal(r#""object""#)).into(),
         }
-        let read_only =
-            members.object("annotations").and_then(|annotations| annotations.flag("readOnlyHint"));
+        let mirrored = match mirror::Parameter::all_in(&input_schema) {
+            Err(fault) if mirrors_arguments => return Err(format!("in {name}, {fault}")),
+            found => found.ok().filter(|found| !found.is_empty()).map(Arc::from),
+        };
+        let annotations = members.object("annotations").unwrap_or_default();
+        let read_only = annotations.flag("readOnlyHint");
+        let effect = match (read_only, annotations.flag("idempotentHint")) {
+            (Some(true), _) => Effect::Read,
+            (_, Some(true)) => Effect::IdempotentWrite,
+            _ => Effect::Write,
+        };
         Ok(Self {
             name: name.into(),
             read_only,
+            effect,
             input_schema,
+            mirrored,
             schema_uri: None,
             fingerprint: xxh3_64(json.as_str().as_bytes()),
             members,

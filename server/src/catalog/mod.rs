@@ -1,90 +1,47 @@
-//! Every server's tools, under the names that clients call.
+//! Every server's tools, prompts and resources, under the names that clients use.
 
 mod definition;
 mod names;
+mod offer;
+mod resources;
 mod server;
+mod snapshot;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use backon::{BackoffBuilder, ExponentialBuilder};
 pub use definition::Definition;
+use futures_util::future::join_all;
+pub use offer::{Offer, keyed};
+pub use resources::{Directory, Resources, qualified};
 use scp_filter::rules::Globs;
 pub use server::{Origin, Server};
+pub use snapshot::{Health, Member, Prompt, Snapshot, Tool};
 use tokio::sync::watch;
+use tokio::time::{Instant, timeout, timeout_at};
 
-use crate::caller::Subject;
+use crate::backend::Inventory;
+use crate::config::Config;
 use crate::protocol::Json;
-
-/// Keeps a server that announces changes without end from taking all the hub's time.
-const REDISCOVERY_PAUSE: Duration = Duration::from_millis(100);
-
-/// A tool that can be called.
-pub struct Tool {
-    pub subject: Subject,
-    pub definition: Arc<Definition>,
-    pub server: Arc<Server>,
-    /// Whether its results are kept to a budget.
-    pub is_filtered: bool,
-}
-
-impl Tool {
-    /// Returns the canonical name.
-    pub fn name(&self) -> &str {
-        &self.subject.name
-    }
-}
-
-#[derive(Clone, Copy, Debug, Eq, PartialEq, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Health {
-    Starting,
-    Ready,
-    Failed,
-}
-
-pub struct Member {
-    pub server: Arc<Server>,
-    pub health: Health,
-    definitions: Vec<Arc<Definition>>,
-}
-
-#[derive(Default)]
-pub struct Snapshot {
-    pub tools: BTreeMap<String, Arc<Tool>>,
-    pub members: Vec<Member>,
-    /// How the names begin that servers yet to be tried may claim.
-    awaited_prefixes: Vec<String>,
-}
-
-impl Snapshot {
-    /// Whether each server has been tried.
-    pub fn is_settled(&self) -> bool {
-        self.awaited_prefixes.is_empty()
-    }
-
-    /// Whether the tool's name is its own for good, whichever server connects next.
-    pub fn has_final_name(&self, tool: &Tool) -> bool {
-        tool.server.origin != Origin::Backend
-            || !self.awaited_prefixes.iter().any(|prefix| tool.name().starts_with(prefix))
-    }
-
-    fn note_who_is_awaited(&mut self) {
-        let starting = self.members.iter().filter(|member| member.health == Health::Starting);
-        self.awaited_prefixes =
-            starting.map(|member| names::beginning(&member.server.prefix)).collect();
-    }
-}
 
 pub struct Catalog {
     snapshot: watch::Sender<Snapshot>,
     unfiltered: Globs,
+    /// How long a list is trusted. With none, each `tools/list` asks the servers.
+    lifetime: Option<Duration>,
+    /// How long after a server's start requests wait for it.
+    patience: Duration,
 }
 
 impl Catalog {
-    pub fn new(unfiltered: Globs) -> Self {
-        Self { snapshot: watch::Sender::default(), unfiltered }
+    pub fn new(config: &Config) -> Self {
+        let lifetime = Duration::from_secs(config.hub.tool_cache_ttl_secs.into());
+        Self {
+            snapshot: watch::Sender::default(),
+            unfiltered: config.filter.unfiltered_tools.clone(),
+            lifetime: Some(lifetime).filter(|lifetime| !lifetime.is_zero()),
+            patience: config.hub.startup_wait_secs.0,
+        }
     }
 
     /// Returns the catalog as it is. It can't change while this is held.
@@ -98,116 +55,106 @@ impl Catalog {
 
     /// Adds a server whose tools are known and never change.
     pub fn add_fixed(&self, server: Server, definitions: Vec<Definition>) {
-        let index = self.add(Arc::new(server));
-        self.update(index, Some(definitions));
+        let offer =
+            Offer { tools: definitions.into_iter().map(Arc::new).collect(), ..Offer::default() };
+        self.snapshot.send_modify(|snapshot| {
+            let member =
+                Member { offer: Arc::new(offer), ..Member::new(Arc::new(server), Health::Ready) };
+            snapshot.members.push(Arc::new(member));
+            snapshot.rename(&self.unfiltered);
+        });
     }
 
-    /// Adds a server, and returns the work that keeps its tools up to date.
+    /// Adds a server, and returns the work that keeps its offer up to date.
     pub fn add_changing(self: &Arc<Self>, server: Server) -> impl Future<Output = ()> + use<> {
-        let (catalog, server) = (self.clone(), Arc::new(server));
-        let index = self.add(server.clone());
-        let backoff = ExponentialBuilder::new().with_jitter().without_max_times();
-        async move {
-            let (mut pauses, mut last_cause) = (backoff.build(), None);
-            loop {
-                match server.tools().await {
-                    Ok(tools) => {
-                        tracing::info!(
-                            server = server.name,
-                            tools = tools.len(),
-                            "a server listed its tools"
-                        );
-                        catalog.update(index, Some(valid_definitions(&server.name, &tools)));
-                        (pauses, last_cause) = (backoff.build(), None);
-                        tokio::join!(
-                            server.backend.tools_changed(),
-                            tokio::time::sleep(REDISCOVERY_PAUSE)
-                        );
-                    }
-                    Err(error) => {
-                        let cause = error.to_string();
-                        if last_cause.replace(cause.clone()).as_ref() != Some(&cause) {
-                            tracing::warn!(server = server.name, cause, "a server is unavailable");
-                        }
-                        catalog.update(index, None);
-                        tokio::time::sleep(pauses.next().unwrap_or_default()).await;
-                    }
-                }
-            }
-        }
+        let is_lazy = server.provider.upstream().is_some_and(|upstream| upstream.is_lazy());
+        let (server, index) = (Arc::new(server), self.current().members.len());
+        self.snapshot.send_modify(|snapshot| {
+            let health = if is_lazy { Health::Idle } else { Health::Starting };
+            snapshot.members.push(Arc::new(Member::new(server.clone(), health)));
+            snapshot.patient_until = Some(Instant::now() + self.patience);
+            snapshot.note_who_is_awaited();
+        });
+        self.clone().keep_listed(index, server)
     }
 
-    fn add(&self, server: Arc<Server>) -> usize {
-        let mut index = 0;
-        self.snapshot.send_modify(|snapshot| {
-            index = snapshot.members.len();
-            snapshot.members.push(Member {
-                server,
-                health: Health::Starting,
-                definitions: Vec::new(),
+    /// Starts the lazy servers that were never listed and may have `name`, or else all of them.
+    pub fn wake(&self, name: Option<&str>) {
+        self.snapshot.send_if_modified(|snapshot| {
+            let is_wanted = |member: &&mut Arc<Member>| {
+                member.health == Health::Idle
+                    && name.is_none_or(|name| {
+                        name.starts_with(&names::beginning(&member.server.prefix))
+                    })
+            };
+            let wanted = snapshot.members.iter_mut().filter(is_wanted);
+            let woken =
+                wanted.map(|member| Arc::make_mut(member).health = Health::Starting).count();
+            if woken > 0 {
+                snapshot.patient_until = Some(Instant::now() + self.patience);
+                snapshot.note_who_is_awaited();
+            }
+            woken > 0
+        });
+    }
+
+    /// Waits, only while servers are starting, until `is_enough` or each has been tried.
+    pub async fn settled(&self, is_enough: impl Fn(&Snapshot) -> bool) {
+        let Some(deadline) = self.current().patient_until else { return };
+        let mut catalog = self.watch();
+        let _ =
+            timeout_at(deadline, catalog.wait_for(|now| now.is_settled() || is_enough(now))).await;
+    }
+
+    /// Waits for what a list should hold.
+    pub async fn complete(&self) {
+        self.wake(None);
+        self.settled(|_| false).await;
+        if self.lifetime.is_none() {
+            let members = self.current().members.clone();
+            let running = members.iter().enumerate().filter(|(_, member)| {
+                member.server.origin == Origin::Backend
+                    && member.health == Health::Ready
+                    && !member.server.provider.is_at_rest()
             });
-            snapshot.note_who_is_awaited();
-        });
-        index
-    }
-
-    /// A server that fails keeps its last tools, so that the list doesn't flicker.
-    fn update(&self, index: usize, definitions: Option<Vec<Definition>>) {
-        self.snapshot.send_modify(|snapshot| {
-            let member = &mut snapshot.members[index];
-            member.health = if definitions.is_some() { Health::Ready } else { Health::Failed };
-            if let Some(definitions) = definitions {
-                member.definitions = definitions.into_iter().map(Arc::new).collect();
-                snapshot.tools = self.named_tools(&snapshot.members);
-            }
-            snapshot.note_who_is_awaited();
-        });
-    }
-
-    fn named_tools(&self, members: &[Member]) -> BTreeMap<String, Arc<Tool>> {
-        let all: Vec<_> = members
-            .iter()
-            .flat_map(|member| {
-                member.definitions.iter().map(|definition| (&member.server, definition))
-            })
-            .collect();
-        let claims: Vec<_> = all
-            .iter()
-            .map(|(server, definition)| names::Claim {
-                server: &server.name,
-                prefix: &server.prefix,
-                tool: &definition.name,
-                is_reserved: server.origin != Origin::Backend,
-            })
-            .collect();
-        let tools = all.iter().zip(&claims).zip(names::assign(&claims)).map(
-            |((&(server, definition), claim), name)| {
-                let is_own = server.origin == Origin::Hub;
-                let tool = Tool {
-                    is_filtered: is_own || (server.filter && !self.unfiltered.matches(&name)),
-                    subject: Subject {
-                        plain_name: Some(claim.plain_name()).filter(|plain| *plain != name),
-                        name: name.clone(),
-                        survives_allow_list: is_own && definition.is_read_only(),
-                    },
-                    definition: definition.clone(),
-                    server: server.clone(),
-                };
-                (name, Arc::new(tool))
-            },
-        );
-        tools.collect()
-    }
-}
-
-/// One invalid definition would make a client reject the whole list.
-fn valid_definitions(server: &str, tools: &[Json]) -> Vec<Definition> {
-    let mut by_name = BTreeMap::new();
-    for tool in tools {
-        match Definition::parse(tool) {
-            Ok(definition) => _ = by_name.entry(definition.name.clone()).or_insert(definition),
-            Err(reason) => tracing::warn!(server, reason, "left out a tool"),
+            let lists: Vec<_> =
+                running.map(|(index, member)| self.list(index, &member.server)).collect();
+            let _ = timeout(self.patience, join_all(lists)).await;
         }
     }
-    by_name.into_values().collect()
+
+    fn take_inventory(&self, index: usize, inventory: &Inventory) {
+        let Inventory { tools, prompts, resources, templates, instructions, .. } = inventory;
+        let entries = [tools, prompts, resources, templates].into_iter().flatten();
+        let fingerprint = offer::fingerprint(entries.map(Json::as_str).chain([&**instructions]));
+        let known = self.current().members[index].clone();
+        if (known.health, known.fingerprint) == (Health::Ready, fingerprint) {
+            return;
+        }
+        let (offer, server) = (Arc::new(Offer::new(inventory)), &known.server.name);
+        tracing::info!(server, tools = offer.tools.len(), "a server listed its tools");
+        for reason in offer.left_out.iter().filter(|reason| !known.offer.left_out.contains(reason))
+        {
+            tracing::warn!(server, reason, "left out a tool");
+        }
+        self.snapshot.send_modify(|snapshot| {
+            let ready = Member::new(known.server.clone(), Health::Ready);
+            snapshot.members[index] = Arc::new(Member { offer, fingerprint, ..ready });
+            snapshot.rename(&self.unfiltered);
+            snapshot.note_who_is_awaited();
+        });
+    }
+
+    fn take_failure(&self, index: usize, cause: String) {
+        self.snapshot.send_if_modified(|snapshot| {
+            let member = Arc::make_mut(&mut snapshot.members[index]);
+            let is_news = member.failure.as_ref() != Some(&cause);
+            if is_news {
+                tracing::warn!(server = member.server.name, cause, "a server is unavailable");
+                (member.health, member.failure) = (Health::Failed, Some(cause));
+                snapshot.note_who_is_awaited();
+            }
+            is_news
+        });
+    }
 }

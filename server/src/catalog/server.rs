@@ -1,12 +1,16 @@
-//! A backend with its settings, and the guards around every use of it.
+//! A backend with its settings, and the work of keeping its offer up to date.
 
-use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::FutureExt;
+use tokio::time::sleep;
 
-use crate::backend::{Backend, BackendError, Context, Failure, ToolCall};
-use crate::protocol::{Json, ToolResult};
+use super::{Catalog, Health};
+use crate::backend::Provider;
+use crate::backoff::Backoff;
+
+/// Keeps a server that announces changes without end from taking all the hub's time.
+const REDISCOVERY_PAUSE: Duration = Duration::from_millis(100);
 
 /// Whose tools a server holds.
 #[derive(Clone, Copy, Eq, PartialEq)]
@@ -22,34 +26,49 @@ pub struct Server {
     pub name: String,
     pub prefix: String,
     pub origin: Origin,
-    pub backend: Box<dyn Backend>,
+    pub provider: Provider,
     pub filter: bool,
-    pub timeout: Duration,
 }
 
-impl Server {
-    pub async fn tools(&self) -> Result<Vec<Json>, BackendError> {
-        surviving_panic(self.backend.tools()).await
+impl Catalog {
+    /// Lists a server, and again whenever it may have changed.
+    pub(super) async fn keep_listed(self: Arc<Self>, index: usize, server: Arc<Server>) {
+        let _ = self.watch().wait_for(|all| all.members[index].health != Health::Idle).await;
+        let (mut backoff, provider) = (Backoff::new(), &server.provider);
+        loop {
+            let is_listed = self.list(index, &server).await;
+            let due = async {
+                match self.lifetime {
+                    _ if !is_listed => sleep(backoff.next_pause()).await,
+                    Some(lifetime) => {
+                        backoff = Backoff::new();
+                        sleep(lifetime).await;
+                        while provider.is_at_rest() {
+                            sleep(lifetime).await;
+                        }
+                    }
+                    None => std::future::pending().await,
+                }
+            };
+            let changed = async { tokio::join!(provider.changed(), sleep(REDISCOVERY_PAUSE)) };
+            tokio::select! {
+                () = due => {}
+                _ = changed => {}
+            }
+        }
     }
 
-    pub async fn call(&self, call: ToolCall, context: Context) -> Result<ToolResult, BackendError> {
-        let cancel_unless_finished = context.cancellation.clone().drop_guard();
-        let outcome =
-            tokio::time::timeout(self.timeout, surviving_panic(self.backend.call(call, context)))
-                .await;
-        let outcome = outcome.map_err(|_| {
-            BackendError(Failure::Unanswered(format!("it timed out after {:?}", self.timeout)))
-        })?;
-        cancel_unless_finished.disarm();
-        outcome
+    /// A server that fails keeps its last offer, so that the lists don't flicker.
+    pub(super) async fn list(&self, index: usize, server: &Server) -> bool {
+        match server.provider.inventory().await {
+            Ok(inventory) => {
+                self.take_inventory(index, &inventory);
+                true
+            }
+            Err(failure) => {
+                self.take_failure(index, failure.to_string());
+                false
+            }
+        }
     }
-}
-
-/// A panic's message goes to the app's panic hook and not to the client, since it may hold
-/// anything.
-async fn surviving_panic<T>(
-    work: impl Future<Output = Result<T, BackendError>>,
-) -> Result<T, BackendError> {
-    let outcome = AssertUnwindSafe(work).catch_unwind().await;
-    outcome.unwrap_or_else(|_| Err(BackendError(Failure::Unanswered("it panicked".into()))))
 }

@@ -4,12 +4,11 @@ use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, anyhow, bail};
-use axum::http::Uri;
 use clap::Args;
 use scp_filter::Part;
 use serde_json::Value;
 
-use super::client::Client;
+use super::client::{Client, remote_hub};
 use super::{Sources, printable, stop_signal};
 use crate::Auth;
 use crate::protocol::{Json, Object, ToolResult, clipped};
@@ -36,7 +35,7 @@ pub struct Call {
     json: bool,
     /// The running hub's endpoint. Its token, if any, is read from SCP_TOKEN
     #[arg(long, env = "SCP_ADDRESS", default_value = "http://127.0.0.1:3100/scp/mcp")]
-    url: Uri,
+    url: String,
     #[command(flatten)]
     sources: Sources,
 }
@@ -45,7 +44,9 @@ impl Call {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let result = match self.sources.are_given() {
             true => self.call_own_hub().await?,
-            false => self.call(&Client::Running(self.url.clone())).await?,
+            false => {
+                self.call(&Client::Running(Box::new(remote_hub(&self.url, false, &[])?))).await?
+            }
         };
         match self.print(&result) {
             Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),

@@ -4,7 +4,9 @@
 
 mod call;
 mod client;
+mod relay;
 mod start;
+mod stdio;
 
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
@@ -33,6 +35,8 @@ struct Cli {
 enum Command {
     /// Serve the hub (the default)
     Start(start::Start),
+    /// Serve one client on standard input and output
+    Stdio(stdio::Stdio),
     /// Call a tool, and show what an agent would get
     Call(call::Call),
 }
@@ -55,9 +59,7 @@ impl Sources {
 
     /// A file that wasn't asked for is read only when nothing else is named: it starts processes.
     fn config(&self) -> anyhow::Result<Config> {
-        let from_env =
-            std::env::var_os("SCP_CONFIG").filter(|path| !path.is_empty()).map(PathBuf::from);
-        match self.config.clone().or(from_env) {
+        match self.config.clone().or_else(|| variable("SCP_CONFIG").map(PathBuf::from)) {
             Some(path) => Ok(Config::load(path)?),
             None if self.files.is_some() => Ok(Config::default()),
             None if Path::new(DEFAULT_CONFIG).exists() => Ok(Config::load(DEFAULT_CONFIG)?),
@@ -76,6 +78,11 @@ impl Sources {
     }
 }
 
+/// Clients' config forms leave a variable empty rather than unset.
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
@@ -86,8 +93,8 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
-    let level =
-        if matches!(command, Command::Start(_)) { LevelFilter::INFO } else { LevelFilter::WARN };
+    let is_server = matches!(command, Command::Start(_) | Command::Stdio(_));
+    let level = if is_server { LevelFilter::INFO } else { LevelFilter::WARN };
     tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::builder().with_default_directive(level.into()).from_env_lossy())
         .with_target(false)
@@ -98,6 +105,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     let outcome = runtime.block_on(async {
         match command {
             Command::Start(start) => start.run().await,
+            Command::Stdio(stdio) => stdio.run().await,
             Command::Call(call) => call.run().await,
         }
     });

@@ -18,6 +18,9 @@ pub enum Auth {
     FromHost,
     /// Whoever sends the token of one of these profiles, as `Authorization: Bearer`.
     Tokens(Vec<Profile>),
+    /// Only the client of [`Hub::serve_stdio`](crate::Hub::serve_stdio). Since servers then have
+    /// one client, they wait for it, and are told its capabilities and roots.
+    Stdio,
 }
 
 /// A principal that is known by its bearer token.

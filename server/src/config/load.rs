@@ -61,7 +61,7 @@ impl<'de> Deserialize<'de> for Secret {
         let text =
             String::deserialize(value).map_err(|_| Error::custom("expected a string in quotes"))?;
         // Taken literally, `${TOKEN}` would be a password that anyone can guess.
-        if text.starts_with("${") && text.ends_with('}') {
+        if text.trim_start_matches("Bearer ").starts_with("${") && text.ends_with('}') {
             return Err(Error::custom(
                 "variables aren't expanded here; write the value, or for a server use inherit_env",
             ));
@@ -72,6 +72,12 @@ impl<'de> Deserialize<'de> for Secret {
 
 pub(super) fn secret<'de, D: Deserializer<'de>>(value: D) -> Result<SecretString, D::Error> {
     Secret::deserialize(value).map(|secret| secret.0)
+}
+
+pub(super) fn some_secret<'de, D: Deserializer<'de>>(
+    value: D,
+) -> Result<Option<SecretString>, D::Error> {
+    secret(value).map(Some)
 }
 
 pub(super) fn secrets<'de, D: Deserializer<'de>>(
@@ -94,7 +100,7 @@ mod tests {
         let unknown = error("[[servers]]\nname = 'a'\ncommand = 'b'\nsharing = 'pool'");
         assert_eq!(
             unknown,
-            "config:4: servers[0].sharing: unknown variant `pool`, expected `shared`"
+            "config:4: servers[0].sharing: unknown variant `pool`, expected one of `shared`, `pooled`, `dedicated`"
         );
         assert!(
             error("[hub]\n\nlisten_prot = 1")

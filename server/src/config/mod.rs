@@ -1,6 +1,7 @@
 //! The settings of `scp.toml`, parsed into types.
 
 mod auth;
+mod guards;
 mod load;
 mod server;
 
@@ -10,12 +11,13 @@ use std::time::Duration;
 
 use auth::AuthSection;
 pub use auth::{Auth, Profile};
+pub(crate) use guards::{BreakerSection, CacheSection, RetryOn, RetrySection};
 pub use load::ConfigError;
 use scp_filter::Budget;
 use scp_filter::rules::Globs;
 use serde::Deserialize;
 pub use server::ServerConfig;
-pub(crate) use server::{Sharing, Transport};
+pub(crate) use server::{Address, Sharing};
 
 /// A hub's settings: [load](Config::load) them from `scp.toml`, or parse them from a string.
 ///
@@ -69,6 +71,7 @@ pub(crate) struct HubSection {
     pub allowed_hosts: Vec<String>,
     pub session_timeout_secs: Seconds,
     pub fanout_timeout_secs: Seconds,
+    pub tool_cache_ttl_secs: u32,
     pub startup_wait_secs: Seconds,
     pub shutdown_timeout_secs: Seconds,
     pub auth: AuthSection,
@@ -85,6 +88,7 @@ impl Default for HubSection {
             allowed_hosts: Vec::new(),
             session_timeout_secs: Seconds::of(3600),
             fanout_timeout_secs: Seconds::of(300),
+            tool_cache_ttl_secs: 300,
             startup_wait_secs: Seconds::of(10),
             shutdown_timeout_secs: Seconds::of(30),
             auth: AuthSection::default(),

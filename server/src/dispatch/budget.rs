@@ -10,7 +10,7 @@ use tokio::task::JoinError;
 
 use super::builtin::GET_MORE;
 use super::hints::{self, Hints};
-use crate::caller::{Caller, MaxTokens};
+use crate::caller::{Caller, MaxTokens, Requester};
 use crate::catalog::{Origin, Tool};
 use crate::config::Config;
 use crate::protocol::{Json, RpcError, ToolResult};
@@ -26,7 +26,7 @@ pub struct Budgets {
 
 /// A result's call, and who gets it.
 pub struct Delivery {
-    pub caller: Arc<Caller>,
+    pub requester: Arc<Requester>,
     pub conversation: Arc<Conversation>,
     pub tool: Arc<Tool>,
     pub arguments: Json,
@@ -132,7 +132,7 @@ impl Delivery {
             request_id: &id.0,
             budget,
             query: Query { intent: &self.intent, context: &context },
-            retrieval: match self.caller.filters.denies(GET_MORE) {
+            retrieval: match self.requester.caller.filters.denies(GET_MORE) {
                 false => Retrieval::GetMore,
                 true if read_only => Retrieval::CallAgain,
                 true => Retrieval::Unavailable,
@@ -153,7 +153,7 @@ impl Delivery {
                     tool: self.tool.subject.clone(),
                     arguments: self.arguments.detached(),
                 };
-                results.insert(&self.caller.principal, id, stored);
+                results.insert(&self.requester.caller.principal, id, stored);
             }
         }
         (result, tokens)
@@ -163,6 +163,20 @@ impl Delivery {
     fn may_withhold(&self, result: &ToolResult) -> bool {
         !result.is_error()
             && self.tool.server.origin != Origin::Hub
-            && !self.caller.filters.denies(GET_MORE)
+            && !self.requester.caller.filters.denies(GET_MORE)
     }
+}
+
+/// Returns the most that any one may take, if all are to fit in `total` and the small stay whole.
+pub fn fair_share(sizes: impl Iterator<Item = usize>, total: usize) -> usize {
+    let mut sizes: Vec<_> = sizes.collect();
+    sizes.sort_unstable();
+    let mut left = total;
+    for (size, sharers) in sizes.iter().zip((1..=sizes.len()).rev()) {
+        if *size > left / sharers {
+            return left / sharers;
+        }
+        left -= size;
+    }
+    total
 }

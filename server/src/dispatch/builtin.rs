@@ -1,6 +1,5 @@
 //! The hub's own tools.
 
-use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::num::NonZeroUsize;
 use std::str::FromStr;
@@ -135,27 +134,17 @@ async fn scp_get_more(
 #[tool(group = "scp::hub", read_only)]
 async fn scp_info(Core(hub): Core, caller: Caller) -> Value {
     let catalog = hub.catalog.current();
-    let mut counts = BTreeMap::<&str, usize>::new();
-    for tool in
-        gate::visible_tools(&catalog, &caller).filter(|tool| tool.server.origin != Origin::Hub)
-    {
-        *counts.entry(&tool.server.name).or_default() += 1;
-    }
-    let backends = catalog.members.iter().filter(|member| member.server.origin == Origin::Backend);
-    let servers = backends.filter_map(|member| {
-        // To a client with a filter, a server without a visible tool doesn't exist.
-        let tools = counts
-            .get(&*member.server.name)
-            .copied()
-            .or(caller.filters.hides_nothing().then_some(0))?;
-        Some(json!({ "name": member.server.name, "state": member.health, "tools": tools }))
+    let servers = gate::visible_servers(&catalog, &caller).map(|(member, tools)| {
+        json!({ "name": member.server.name, "state": member.health, "tools": tools })
     });
+    let tools =
+        gate::visible_tools(&catalog, &caller).filter(|tool| tool.server.origin != Origin::Hub);
     json!({
         "version": env!("CARGO_PKG_VERSION"),
         "protocol_versions": Revision::names(),
         "extensions": [],
         "servers": servers.collect::<Vec<_>>(),
-        "tools": counts.values().sum::<usize>(),
+        "tools": tools.count(),
     })
 }
 

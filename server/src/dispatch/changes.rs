@@ -1,19 +1,32 @@
-//! Tells a client when its list of tools changes.
+//! Tells a client when its lists change, or a resource that it has subscribed to.
 
 use std::future::ready;
 use std::hash::Hash;
 use std::sync::Arc;
 
+use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt, stream};
 use serde_json::json;
+use tokio_util::task::AbortOnDropHandle;
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::{Dispatcher, Exchange, Peer, gate};
-use crate::caller::Caller;
+use super::methods::error_of;
+use super::resources::qualify;
+use super::{Dispatcher, gate};
+use crate::caller::{Caller, Peer, Requester};
 use crate::catalog::{Catalog, Snapshot};
-use crate::protocol::{Object, Request, RpcError, encode_notification, meta};
+use crate::protocol::{Json, Object, Request, RpcError, clipped, encode_notification, meta};
 
-const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
+/// How a modern client asks for each list's changes, and their notification.
+const LISTS: [(&str, &str); 3] = [
+    ("toolsListChanged", "notifications/tools/list_changed"),
+    ("promptsListChanged", "notifications/prompts/list_changed"),
+    ("resourcesListChanged", "notifications/resources/list_changed"),
+];
+
+const UPDATED: &str = "notifications/resources/updated";
+const MAX_SUBSCRIPTIONS: usize = 256;
+const MAX_URI_BYTES: usize = 8192;
 
 impl Dispatcher {
     /// Returns the notifications that a legacy session is sent unasked, starting with any change
@@ -23,62 +36,162 @@ impl Dispatcher {
         caller: Caller,
         peer: Arc<Peer>,
     ) -> impl Stream<Item = String> + use<> {
-        let changes = fingerprints(&self.catalog, caller)
-            .filter(move |&listed| ready(peer.learns_of(listed)));
-        changes.map(|_| encode_notification(TOOLS_CHANGED, &Object::default()))
+        // Only `initialize` entitles a client to messages that it didn't ask for.
+        let changes = snapshots(&self.catalog, caller).flat_map(move |now| {
+            stream::iter(
+                peer.known_lists
+                    .lock()
+                    .as_mut()
+                    .map(|known| changed(known, now))
+                    .unwrap_or_default(),
+            )
+        });
+        changes.map(|(_, method)| encode_notification(method, &Object::default()))
     }
 
     /// Serves a modern subscription, until the hub closes its streams.
     pub(super) async fn listen(
         &self,
-        request: Request,
-        exchange: Exchange,
+        request: &Request,
+        requester: &Requester,
     ) -> Result<Object, RpcError> {
-        let wanted = request
-            .params
-            .object("notifications")
+        let wanted = request.params.object("notifications");
+        let wanted = wanted
             .ok_or_else(|| RpcError::invalid_params("params.notifications must be an object"))?;
-        let outbox = exchange.outbox.ok_or_else(|| {
+        let outbox = requester.outbox().ok_or_else(|| {
             RpcError::invalid_request("subscriptions/listen needs Accept: text/event-stream")
         })?;
-        let tagged = Object::default()
-            .with("_meta", Object::default().with(meta::SUBSCRIPTION_ID, request.id));
-        let wants_tools = wanted.flag("toolsListChanged") == Some(true);
-        let granted = if wants_tools { json!({ "toolsListChanged": true }) } else { json!({}) };
+        let is_wanted = |key: &str| wanted.flag(key) == Some(true);
+        let granted = LISTS.iter().filter(|(key, _)| is_wanted(key));
+        let mut granted: Object =
+            granted.map(|(key, _)| (key.to_string(), Json::literal("true"))).collect();
 
-        let acknowledgement = encode_notification(
+        let (mut uris, mut updates) = (Vec::new(), Vec::new());
+        let asked =
+            wanted.get("resourceSubscriptions").and_then(|uris| uris.decode::<Vec<String>>().ok());
+        for uri in asked.into_iter().flatten().take(MAX_SUBSCRIPTIONS) {
+            if let Ok(stream) = self.updates_to(&uri, requester).await {
+                uris.push(uri);
+                updates.push(stream);
+            }
+        }
+        if !uris.is_empty() {
+            granted.set("resourceSubscriptions", json!(uris));
+        }
+
+        let mut known = fingerprints(&self.catalog.current(), &requester.caller);
+        let lists = snapshots(&self.catalog, requester.caller.clone())
+            .flat_map(|now| stream::iter(changed(&mut known, now)))
+            .filter_map(|(key, method)| ready(is_wanted(key).then(|| (method, Object::default()))));
+        let updates = stream::select_all(updates).map(|update| (UPDATED, update));
+        let acknowledgement = (
             "notifications/subscriptions/acknowledged",
-            &tagged.clone().with("notifications", granted),
+            Object::default().with("notifications", granted),
         );
-        let mut known = fingerprint(&self.catalog.current(), &exchange.caller);
-        let changes = fingerprints(&self.catalog, exchange.caller).filter(|&listed| {
-            ready(wants_tools && std::mem::replace(&mut known, listed) != listed)
-        });
+        let tagged = |mut params: Object| {
+            params.set_within("_meta", meta::SUBSCRIPTION_ID, request.id.clone());
+            params
+        };
+        let hung_up = requester.peer.as_ref().map(|peer| peer.hung_up.clone()).unwrap_or_default();
         let messages = stream::iter([acknowledgement])
-            .chain(changes.map(|_| encode_notification(TOOLS_CHANGED, &tagged)));
-        messages
-            .take_until(self.closing.cancelled())
-            .for_each(async |message| _ = outbox.send(message).await)
-            .await;
-        Ok(tagged)
+            .chain(stream::select(lists, updates).take_until(hung_up.cancelled()));
+        let mut messages = messages.take_until(self.closing.cancelled()).boxed();
+        while let Some((method, params)) = messages.next().await {
+            let _ = outbox.send(encode_notification(method, &tagged(params))).await;
+        }
+        Ok(tagged(Object::default()))
+    }
+
+    pub(super) async fn subscribe(
+        &self,
+        params: &Object,
+        requester: &Requester,
+    ) -> Result<Object, RpcError> {
+        let uri = params.required("uri")?;
+        let peer = requester.peer.as_ref().ok_or_else(|| {
+            RpcError::invalid_request("A subscription needs a session; send initialize first")
+        })?;
+        let mut updates = self.updates_to(&uri, requester).await?;
+        let mut subscriptions = peer.subscriptions.lock();
+        if subscriptions.len() >= MAX_SUBSCRIPTIONS && !subscriptions.contains_key(&*uri) {
+            return Err(RpcError::invalid_request(format!(
+                "A session has at most {MAX_SUBSCRIPTIONS} subscriptions"
+            )));
+        }
+        let peer = Arc::downgrade(peer);
+        let relay = tokio::spawn(async move {
+            while let Some(update) = updates.next().await {
+                peer.upgrade().inspect(|peer| peer.notify(UPDATED, &update));
+            }
+        });
+        subscriptions.insert(uri.into_owned(), AbortOnDropHandle::new(relay));
+        Ok(Object::default())
+    }
+
+    async fn updates_to(
+        &self,
+        asked: &str,
+        requester: &Requester,
+    ) -> Result<BoxStream<'static, Object>, RpcError> {
+        if asked.len() > MAX_URI_BYTES {
+            return Err(RpcError::invalid_params(format!(
+                "A subscription's URI has at most {MAX_URI_BYTES} bytes"
+            )));
+        }
+        let (uri, servers) = self.find_resource(asked, &requester.caller).await?;
+        let subscribable = servers.iter().find_map(|member| {
+            member.offer.capabilities.object("resources")?.flag("subscribe").filter(|can| *can)?;
+            Some((&member.server, member.server.provider.upstream()?))
+        });
+        let unable = || {
+            RpcError::invalid_params(format!(
+                "The server of {} has no subscriptions",
+                clipped(asked, 256)
+            ))
+        };
+        let (server, upstream) = subscribable.ok_or_else(unable)?;
+        let qualifier = (uri != asked).then(|| server.name.clone());
+        let updates = upstream
+            .subscribe(requester, uri)
+            .await
+            .map_err(|failure| error_of(server, failure))?;
+        Ok(updates.map(move |update| qualify(update, "uri", qualifier.as_ref())).boxed())
     }
 }
 
-/// Covers only what the caller can see, so that a change to a hidden tool leaves no trace.
-pub(super) fn fingerprint(catalog: &Snapshot, caller: &Caller) -> u64 {
-    let mut hasher = Xxh3Default::new();
-    gate::visible_tools(catalog, caller)
-        .for_each(|tool| (tool.name(), tool.definition.fingerprint).hash(&mut hasher));
-    hasher.digest()
+pub(super) fn unsubscribe(params: &Object, requester: &Requester) -> Result<Object, RpcError> {
+    let uri = params.required("uri")?;
+    requester.peer.as_ref().and_then(|peer| peer.subscriptions.lock().remove(&*uri));
+    Ok(Object::default())
 }
 
-/// Yields the fingerprint now, and after each change to the catalog.
-fn fingerprints(catalog: &Catalog, caller: Caller) -> impl Stream<Item = u64> + use<> {
+/// Covers only what the caller can see, so that a change to something hidden leaves no trace.
+pub(super) fn fingerprints(catalog: &Snapshot, caller: &Caller) -> [u64; 3] {
+    let [mut tools, mut prompts, mut resources] = [(); 3].map(|()| Xxh3Default::new());
+    gate::visible_tools(catalog, caller)
+        .for_each(|tool| (tool.name(), tool.definition.fingerprint).hash(&mut tools));
+    for prompt in gate::visible_prompts(catalog, caller) {
+        (&prompt.subject.name, Json::from(prompt.definition.clone()).as_str()).hash(&mut prompts);
+    }
+    for member in gate::directory(catalog, caller).0 {
+        member.offer.resources.fingerprint.hash(&mut resources);
+    }
+    [tools, prompts, resources].map(|hasher| hasher.digest())
+}
+
+/// Notes the lists as they are `now`, and returns those that this is news of.
+fn changed(known: &mut [u64; 3], now: [u64; 3]) -> Vec<(&'static str, &'static str)> {
+    let before = std::mem::replace(known, now);
+    (0..LISTS.len()).filter(|&list| before[list] != now[list]).map(|list| LISTS[list]).collect()
+}
+
+/// Yields the fingerprints now, and after each change to the catalog.
+fn snapshots(catalog: &Catalog, caller: Caller) -> impl Stream<Item = [u64; 3]> + use<> {
     let mut catalog = catalog.watch();
     catalog.mark_changed();
     stream::unfold((catalog, caller), async |(mut catalog, caller)| {
         catalog.changed().await.ok()?;
-        let listed = fingerprint(&catalog.borrow(), &caller);
+        let listed = fingerprints(&catalog.borrow(), &caller);
         Some((listed, (catalog, caller)))
     })
 }

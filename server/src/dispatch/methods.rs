@@ -1,71 +1,85 @@
-//! The methods that the hub serves, and the answers to those that only describe it.
+//! The methods that the hub serves.
 
+use std::sync::Arc;
+
+use futures_util::future::join_all;
 use serde_json::json;
 
-use super::{Dispatcher, Exchange, builtin, gate};
-use crate::caller::Caller;
-use crate::catalog::Origin;
-use crate::protocol::{Code, IMPLEMENTATION, Json, Object, Request, Revision, RpcError, clipped};
-
-const CAPABILITIES: Json = Json::literal(r#"{"tools":{"listChanged":true},"resources":{}}"#);
-
-const SCHEMA_TYPE: &str = "application/schema+json";
+use super::{Dispatcher, Mirrored, changes, gate};
+use crate::backend::{Context, Failure, Forward};
+use crate::caller::{Caller, Requester};
+use crate::catalog::{Origin, Server};
+use crate::protocol::{Code, IMPLEMENTATION, Json, Object, Request, Revision, RpcError, input};
 
 impl Dispatcher {
     pub(super) async fn run_method(
-        &self,
-        request: Request,
-        exchange: Exchange,
-        revision: Revision,
+        self: &Arc<Self>,
+        request: &Request,
+        requester: &Arc<Requester>,
+        mirrored: Option<&Mirrored>,
     ) -> Result<Object, RpcError> {
-        let (caller, params) = (&exchange.caller, &request.params);
-        let description = match (request.method.as_str(), revision.is_modern()) {
-            ("tools/call", _) => return self.call_tool(request, exchange, revision).await,
-            ("subscriptions/listen", true) => {
-                return Box::pin(self.listen(request, exchange)).await;
-            }
-            ("ping", false) => Object::default(),
-            ("initialize", false) => self
-                .introduction(caller)
-                .with("protocolVersion", Json::string(revision.name()))
-                .with("serverInfo", IMPLEMENTATION),
-            ("server/discover", true) => {
-                self.introduction(caller).with("supportedVersions", json!(Revision::names()))
-            }
-            ("tools/list", _) => {
-                self.await_servers(|_| false).await;
-                only_page(params, "tools", self.listed_tools(caller, revision))?
-            }
-            ("resources/list", _) => only_page(params, "resources", self.listed_schemas(caller))?,
-            ("resources/templates/list", _) => {
-                only_page(params, "resourceTemplates", Json::literal("[]"))?
-            }
-            ("resources/read", _) => self.read_schema(caller, params)?,
-            (method, _) => return Err(RpcError::method_not_found(method)),
-        };
-        // Each of these depends on the caller's filters, and is cheap to ask for again.
-        Ok(match revision.is_modern() {
-            true => description
-                .with("ttlMs", Json::literal("0"))
-                .with("cacheScope", Json::literal(r#""private""#)),
-            false => description,
-        })
+        match request.method.as_str() {
+            "tools/call" => self.call_tool(request, requester, mirrored).await,
+            // Boxed, so that a call doesn't carry the state of every other method.
+            _ => Box::pin(self.run_other_method(request, requester)).await,
+        }
     }
 
-    fn introduction(&self, caller: &Caller) -> Object {
-        let introduction = Object::default().with("capabilities", CAPABILITIES);
-        if self.budgets.of_caller(caller).is_none() {
-            return introduction;
+    async fn run_other_method(
+        &self,
+        request: &Request,
+        requester: &Arc<Requester>,
+    ) -> Result<Object, RpcError> {
+        let (Requester { caller, revision, .. }, params) = (&**requester, &request.params);
+        if request.method.ends_with("/list") {
+            // The hub's lists have one page, since many clients read no more.
+            if params.text("cursor").is_some() {
+                return Err(RpcError::invalid_params("Invalid cursor"));
+            }
+            self.catalog.complete().await;
         }
-        let mut instructions =
-            "A large tool result arrives as a partial view that starts with \"[scp:\". \
-            Its source is intact, so never write a view back. To get the part you need, add \
-            \"_scp\": {\"intent\": \"what you are looking for\"} to the call's arguments."
-                .to_owned();
-        if !caller.filters.denies(builtin::GET_MORE) {
-            instructions.push_str(" scp_get_more fetches the rest without running the tool again.");
-        }
-        introduction.with("instructions", Json::string(instructions))
+        let page = |key, list| Object::default().with(key, list);
+        let mut cacheable = match (request.method.as_str(), revision.is_modern()) {
+            ("ping", false) => Object::default(),
+            ("initialize", false) => {
+                let introduction = self.introduction(caller).await;
+                if let Some(peer) = &requester.peer {
+                    *peer.known_lists.lock() =
+                        Some(changes::fingerprints(&self.catalog.current(), caller));
+                }
+                introduction
+                    .with("protocolVersion", Json::string(revision.name()))
+                    .with("serverInfo", IMPLEMENTATION)
+            }
+            ("server/discover", true) => {
+                self.introduction(caller).await.with("supportedVersions", json!(Revision::names()))
+            }
+            ("tools/list", _) => page("tools", self.listed_tools(caller, *revision)),
+            ("prompts/list", _) => page("prompts", self.listed_prompts(caller)),
+            ("resources/list", _) => {
+                page("resources", Json::array(self.listed_resources(requester).await))
+            }
+            ("resources/templates/list", _) => {
+                page("resourceTemplates", Json::array(self.listed_templates(caller)))
+            }
+            ("resources/read", _) => self.read_resource(request, requester).await?,
+            ("prompts/get", _) => return self.get_prompt(request, requester).await,
+            ("completion/complete", _) => return self.complete(request, requester).await,
+            ("subscriptions/listen", true) => return self.listen(request, requester).await,
+            ("resources/subscribe", false) => return self.subscribe(params, requester).await,
+            ("resources/unsubscribe", false) => return changes::unsubscribe(params, requester),
+            ("logging/setLevel", false) => return self.set_log_level(params, requester).await,
+            (method, _) => return Err(RpcError::method_not_found(method)),
+        };
+        // Each of these depends on the caller's filters. The hub's own are cheap to ask for again.
+        let lifetime = cacheable.remove("ttlMs").unwrap_or(Json::literal("0"));
+        cacheable.remove("cacheScope");
+        Ok(match revision.is_modern() && !input::is_required(&cacheable) {
+            true => {
+                cacheable.with("ttlMs", lifetime).with("cacheScope", Json::literal(r#""private""#))
+            }
+            false => cacheable,
+        })
     }
 
     fn listed_tools(&self, caller: &Caller, revision: Revision) -> Json {
@@ -78,34 +92,49 @@ impl Dispatcher {
         }))
     }
 
-    fn listed_schemas(&self, caller: &Caller) -> Json {
-        let catalog = self.catalog.current();
-        Json::array(gate::visible_tools(&catalog, caller).filter_map(|tool| {
-            Some(json!({ "uri": tool.definition.schema_uri?, "name": tool.name(), "mimeType": SCHEMA_TYPE }).into())
-        }))
-    }
-
-    fn read_schema(&self, caller: &Caller, params: &Object) -> Result<Object, RpcError> {
-        let uri = params
-            .text("uri")
-            .ok_or_else(|| RpcError::invalid_params("params.uri must be a string"))?;
-        let catalog = self.catalog.current();
-        let tool = gate::visible_tools(&catalog, caller)
-            .find(|tool| tool.definition.schema_uri == Some(&uri));
-        let missing = || {
-            RpcError::new(Code::ResourceNotFound, "Resource not found")
-                .with("data", json!({ "uri": clipped(&uri, 2048) }))
-        };
-        let schema = tool.ok_or_else(missing)?.definition.input_schema.as_str();
-        Ok(Object::default()
-            .with("contents", json!([{ "uri": uri, "mimeType": SCHEMA_TYPE, "text": schema }])))
+    async fn set_log_level(
+        &self,
+        params: &Object,
+        requester: &Requester,
+    ) -> Result<Object, RpcError> {
+        let level = params.get("level").and_then(|level| level.decode().ok());
+        let level = level.ok_or_else(|| {
+            RpcError::invalid_params("params.level must be a log level, such as \"info\"")
+        })?;
+        requester.peer.as_ref().inspect(|peer| *peer.log_level.lock() = Some(level));
+        let members = self.catalog.current().members.clone();
+        let upstreams = members.iter().filter_map(|member| member.server.provider.upstream());
+        join_all(upstreams.map(|upstream| upstream.log_from(requester, level)).collect::<Vec<_>>())
+            .await;
+        Ok(Object::default())
     }
 }
 
-/// The hub's lists have one page, so no cursor is one of its own.
-fn only_page(params: &Object, key: &'static str, list: Json) -> Result<Object, RpcError> {
-    match params.text("cursor") {
-        Some(_) => Err(RpcError::invalid_params("Invalid cursor")),
-        None => Ok(Object::default().with(key, list)),
+/// Sends on a request that only reads, with `params` in the server's own names.
+pub(super) async fn relay(
+    server: &Server,
+    method: &'static str,
+    params: Object,
+    request: &Request,
+    requester: &Arc<Requester>,
+) -> Result<Object, RpcError> {
+    let forward = Forward { meta: request.meta.clone(), ..Forward::reading(method, params) };
+    server
+        .provider
+        .send(forward, Context::new(requester, None))
+        .await
+        .map_err(|failure| error_of(server, failure))
+}
+
+pub(super) fn error_of(server: &Server, failure: Failure) -> RpcError {
+    match failure {
+        Failure::Refused(error) => error,
+        Failure::Later(cause, wait) => {
+            let message = format!("Server {:?} {cause}, so the request was not sent", server.name);
+            RpcError::new(Code::Internal, message).with("data", super::call::retry_after(wait))
+        }
+        failure => {
+            RpcError::new(Code::Internal, format!("Server {:?} failed: {failure}", server.name))
+        }
     }
 }

@@ -6,8 +6,12 @@ mod call;
 mod changes;
 mod gate;
 mod hints;
+mod hooks;
+mod input;
+mod introduction;
 mod methods;
-mod peer;
+mod prompts;
+mod resources;
 
 use std::sync::Arc;
 
@@ -15,13 +19,12 @@ use budget::Budgets;
 pub use builtin::own_tools;
 use futures_util::FutureExt;
 use futures_util::future::{self, BoxFuture, join_all};
-pub use peer::Peer;
-use tokio::time::Instant;
+pub use hooks::{Hook, HookedCall};
 use tokio_util::sync::CancellationToken;
 
-use crate::backend::Outbox;
-use crate::caller::Caller;
-use crate::catalog::{Catalog, Snapshot};
+use crate::backend::upstream::SoleClient;
+use crate::caller::{Caller, Outbox, Peer, Requester};
+use crate::catalog::Catalog;
 use crate::config::Config;
 use crate::protocol::{
     Code, IMPLEMENTATION, Json, Malformed, Message, Payload, Request, Revision, RpcError,
@@ -38,7 +41,12 @@ pub struct Exchange {
     pub declared: Option<Revision>,
     /// Where notifications go, if the transport can send any.
     pub outbox: Option<Outbox>,
+    /// The arguments that it repeated outside the message, if its transport does that.
+    pub mirrored: Option<Mirrored>,
 }
+
+/// Values by the names of their headers. One that is malformed has none.
+pub type Mirrored = Vec<(String, Option<String>)>;
 
 impl Exchange {
     fn legacy_revision(&self) -> Revision {
@@ -79,17 +87,22 @@ pub struct Dispatcher {
     /// Fires when open streams should end.
     pub closing: CancellationToken,
     budgets: Budgets,
-    /// Until when a request waits for servers that are still starting.
-    patient_until: Instant,
+    hooks: Vec<Box<dyn Hook>>,
+    sole_client: Option<SoleClient>,
 }
 
 impl Dispatcher {
-    pub fn new(config: &Config) -> Self {
+    pub fn new(
+        config: &Config,
+        hooks: Vec<Box<dyn Hook>>,
+        sole_client: Option<SoleClient>,
+    ) -> Self {
         Self {
-            catalog: Arc::new(Catalog::new(config.filter.unfiltered_tools.clone())),
+            catalog: Arc::new(Catalog::new(config)),
             closing: CancellationToken::new(),
             budgets: Budgets::new(config),
-            patient_until: Instant::now() + config.hub.startup_wait_secs.0,
+            hooks,
+            sole_client,
         }
     }
 
@@ -158,19 +171,22 @@ impl Dispatcher {
     }
 
     fn receive_message(self: &Arc<Self>, message: Message, exchange: Exchange) -> Pending {
-        match message {
-            Message::Request(request) => return self.receive_request(request, exchange),
-            Message::Notification { method, params } if method == "notifications/cancelled" => {
-                if let (Some(peer), Some(id)) = (&exchange.peer, params.get("requestId")) {
-                    peer.cancel(id);
+        match (message, exchange.peer.as_deref()) {
+            (Message::Request(request), _) => return self.receive_request(request, exchange),
+            (Message::Notification { method, params }, Some(peer)) => match method.as_str() {
+                "notifications/cancelled" => {
+                    _ = params.get("requestId").inspect(|id| peer.cancel(id))
                 }
-            }
-            Message::Notification { .. } | Message::Response { .. } => {}
+                "notifications/roots/list_changed" => peer.roots_changed.send_replace(()),
+                _ => {}
+            },
+            (Message::Response { id, outcome }, Some(peer)) => peer.take_answer(&id, outcome),
+            (_, None) => {}
         }
         Box::pin(future::ready(None))
     }
 
-    fn receive_request(self: &Arc<Self>, request: Request, mut exchange: Exchange) -> Pending {
+    fn receive_request(self: &Arc<Self>, mut request: Request, mut exchange: Exchange) -> Pending {
         let revision = if request.names_its_revision()
             || exchange.declared.is_some_and(Revision::is_modern)
         {
@@ -180,19 +196,21 @@ impl Dispatcher {
             }
         } else if request.method == "initialize" {
             let revision = Revision::negotiate(&request.params);
-            if let Some(peer) = &exchange.peer {
-                peer.begin(
-                    revision,
-                    changes::fingerprint(&self.catalog.current(), &exchange.caller),
-                );
-            }
+            exchange.peer.as_ref().inspect(|peer| peer.begin(revision, &request.params));
             revision
         } else {
             exchange.caller.legacy_session = exchange.peer.as_ref().and_then(|peer| peer.session());
             exchange.legacy_revision()
         };
-        let tracking = exchange.peer.take().map(|peer| peer.track(request.id.clone()));
-        let answer = self.clone().answer(request, exchange, revision);
+        let Exchange { caller, peer, outbox, mirrored, .. } = exchange;
+        if let (Some(sole), Some(peer), false) =
+            (&self.sole_client, &peer, request.method == "ping")
+        {
+            let _ = sole.set(peer.clone());
+        }
+        let tracking = peer.clone().map(|peer| peer.track(request.id.clone()));
+        let requester = Requester::new(caller, peer, outbox, revision, &mut request.meta);
+        let answer = self.clone().answer(request, Arc::new(requester), mirrored);
         match tracking {
             Some(tracking) => Box::pin(tracking.unless_cancelled(answer)),
             None => Box::pin(answer.map(Some)),
@@ -202,14 +220,12 @@ impl Dispatcher {
     async fn answer(
         self: Arc<Self>,
         request: Request,
-        exchange: Exchange,
-        revision: Revision,
+        requester: Arc<Requester>,
+        mirrored: Option<Mirrored>,
     ) -> Reply {
-        let id = request.id.clone();
-        let mut outcome = self
-            .run_method(request, exchange, revision)
-            .await
-            .map_err(|error| error.for_revision(revision));
+        let (id, revision, _ending) = (request.id.clone(), requester.revision, requester.ending());
+        let outcome = self.run_with_input(request, &requester, mirrored.as_ref()).await;
+        let mut outcome = outcome.map_err(|error| error.for_revision(revision));
         let verdict = match &mut outcome {
             _ if !revision.is_modern() => Verdict::Answered,
             Ok(result) => {
@@ -220,17 +236,12 @@ impl Dispatcher {
                 Verdict::Answered
             }
             Err(error) if error.is(Code::MethodNotFound) => Verdict::NoSuchMethod,
-            Err(error) if error.is(Code::MissingCapability) => Verdict::BadRequest,
+            Err(error) if error.is(Code::MissingCapability) || error.is(Code::HeaderMismatch) => {
+                Verdict::BadRequest
+            }
             Err(_) => Verdict::Answered,
         };
         Reply { line: encode_response(Some(&id), &outcome), verdict }
-    }
-
-    /// Waits, during start-up only, until `is_enough` or each server has been tried.
-    async fn await_servers(&self, is_enough: impl Fn(&Snapshot) -> bool) {
-        let mut catalog = self.catalog.watch();
-        let enough = catalog.wait_for(|snapshot| snapshot.is_settled() || is_enough(snapshot));
-        let _ = tokio::time::timeout_at(self.patient_until, enough).await;
     }
 }
 

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use super::Hub;
 use crate::backend::local::{BackendRegistration, LocalTools, States, ToolRegistration};
-use crate::backend::{Backend, IntoBackend, Source, StdioBackend};
+use crate::backend::upstream::{SoleClient, Upstream};
+use crate::backend::{Backend, IntoBackend, Provider, Source};
 use crate::catalog::{Definition, Origin, Server};
-use crate::config::{Auth, Config, ServerConfig};
-use crate::dispatch::{Dispatcher, own_tools};
+use crate::config::{Auth, Config};
+use crate::dispatch::{Dispatcher, Hook, own_tools};
 use crate::transport::{Access, Endpoint};
 
 /// The hub's own groups start with this, which no package name does.
@@ -28,6 +29,7 @@ pub struct HubBuilder {
     groups: BTreeSet<String>,
     states: States,
     backends: Vec<(String, Source)>,
+    hooks: Vec<Box<dyn Hook>>,
 }
 
 impl HubBuilder {
@@ -56,9 +58,15 @@ impl HubBuilder {
         self
     }
 
-    /// Serves a [`ServerConfig`] or a [`Backend`], whose tools are then named `name__tool`.
+    /// Serves a [`ServerConfig`](crate::ServerConfig) or a [`Backend`], whose tools are then named `name__tool`.
     pub fn backend(mut self, name: impl Into<String>, backend: impl IntoBackend) -> Self {
         self.backends.push((name.into(), backend.into_source()));
+        self
+    }
+
+    /// Runs `hook` around each tool call. Of several, the first is the outermost.
+    pub fn hook(mut self, hook: impl Hook) -> Self {
+        self.hooks.push(Box::new(hook));
         self
     }
 
@@ -68,17 +76,18 @@ impl HubBuilder {
     }
 
     async fn assemble(self) -> Result<Hub, String> {
-        let Self { config, auth, groups, states, mut backends } = self;
+        let Self { config, auth, groups, states, mut backends, hooks } = self;
         let auth = match (auth, config.hub.auth.choice()?) {
             (Some(auth), None) | (None, Some(auth)) => auth,
             (None, None) => return Err("choose who may call the hub: pass Auth::Tokens, Auth::FromHost or Auth::None to `auth`".into()),
             (Some(_), Some(_)) => return Err("both `auth` and the config's [hub.auth] choose who may call; keep one".into()),
         };
+        let sole_client = matches!(auth, Auth::Stdio).then(SoleClient::default);
         let access = Access::new(auth, &config.hub)?;
         check_groups(&groups)?;
 
         let states = Arc::new(states);
-        let dispatcher = Arc::new(Dispatcher::new(&config));
+        let dispatcher = Arc::new(Dispatcher::new(&config, hooks, sole_client.clone()));
         let (own, apps) =
             (own_tools(&dispatcher)?, LocalTools::new(&Vec::from_iter(&groups), states.clone())?);
         if let Some(name) = apps.names().find(|name| own.names().any(|own| own == *name)) {
@@ -86,7 +95,8 @@ impl HubBuilder {
         }
         for (origin, tools) in [(Origin::Hub, own), (Origin::App, apps)] {
             let definition = |(json, schema_uri)| {
-                Definition::parse(json).map(|definition| definition.with_schema_uri(schema_uri))
+                Definition::parse(json, false)
+                    .map(|definition| definition.with_schema_uri(schema_uri))
             };
             let definitions = tools.definitions().map(definition).collect::<Result<_, _>>()?;
             dispatcher.catalog.add_fixed(
@@ -109,9 +119,14 @@ impl HubBuilder {
         let mut servers = BTreeMap::new();
         for (name, source) in backends {
             if name.is_empty() {
-                return Err("a server's name is empty; to drop the prefix of its tools, set name_prefix = \"\"".into());
+                return Err(
+                    "a server has no name; to drop the prefix of its tools, set name_prefix = \"\""
+                        .into(),
+                );
             }
-            if let Some(other) = servers.insert(name.clone(), server(name, source, &config)) {
+            let server = server(&name, source, &config, &sole_client)
+                .map_err(|cause| format!("server {name:?}: {cause}"))?;
+            if let Some(other) = servers.insert(name, server) {
                 return Err(format!("two servers are named {:?}", other.name));
             }
         }
@@ -121,7 +136,7 @@ impl HubBuilder {
         for server in servers.into_values() {
             hub.spawn(dispatcher.catalog.add_changing(server));
         }
-        hub.spawn(super::sweep(Arc::downgrade(&hub.endpoint)));
+        hub.spawn(super::sweep(Arc::downgrade(&hub.endpoint), config.hub.session_timeout_secs.0));
         Ok(hub)
     }
 }
@@ -140,23 +155,27 @@ fn check_groups(chosen: &BTreeSet<String>) -> Result<(), String> {
     }
 }
 
-fn server(name: String, source: Source, config: &Config) -> Server {
-    match source {
-        Source::Implemented(backend) => plain_server(name, backend, config),
-        Source::Configured(settings) => {
-            let backend = StdioBackend::new(
-                ServerConfig { name: name.clone(), ..(*settings).clone() },
-                &config.hub.limits,
-            );
-            let plain = plain_server(name, Box::new(backend), config);
-            Server {
-                prefix: settings.name_prefix.unwrap_or(plain.prefix),
-                filter: settings.filter,
-                timeout: settings.timeouts.request_secs.map_or(plain.timeout, |timeout| timeout.0),
-                ..plain
-            }
-        }
-    }
+fn server(
+    name: &str,
+    source: Source,
+    config: &Config,
+    sole_client: &Option<SoleClient>,
+) -> Result<Server, String> {
+    let settings = match source {
+        Source::Implemented(backend) => return Ok(plain_server(name.to_owned(), backend, config)),
+        Source::Configured(settings) => settings.named(name),
+    };
+    Ok(Server {
+        name: name.to_owned(),
+        prefix: settings.name_prefix.clone().unwrap_or_else(|| name.to_owned()),
+        origin: Origin::Backend,
+        filter: settings.filter,
+        provider: Provider::Upstream(Arc::new(Upstream::new(
+            settings,
+            &config.hub,
+            sole_client.clone(),
+        )?)),
+    })
 }
 
 fn plain_server(name: String, backend: Box<dyn Backend>, config: &Config) -> Server {
@@ -164,8 +183,7 @@ fn plain_server(name: String, backend: Box<dyn Backend>, config: &Config) -> Ser
         prefix: name.clone(),
         name,
         origin: Origin::Backend,
-        backend,
+        provider: Provider::Implemented(backend, config.hub.fanout_timeout_secs.0),
         filter: true,
-        timeout: config.hub.fanout_timeout_secs.0,
     }
 }

@@ -33,6 +33,14 @@ impl Hub {
         self.endpoint.clone().router()
     }
 
+    /// Serves one client on standard input and output, under the filters that the `SCP_MCP_*`
+    /// variables set. At the end of its input it answers what it has read, and returns.
+    ///
+    /// Nothing else may write to standard output meanwhile. Call [`Hub::shutdown`] afterwards.
+    pub async fn serve_stdio(&self) -> std::io::Result<()> {
+        self.endpoint.serve_stdio().await
+    }
+
     /// Resolves once each backend has listed its tools or failed to, or the hub is closing.
     pub async fn ready(&self) {
         let dispatcher = &self.endpoint.dispatcher;
@@ -58,14 +66,11 @@ impl Hub {
         dispatcher.closing.cancel();
         tasks.close();
         let _ = tokio::time::timeout(*shutdown_timeout, tasks.wait()).await;
-        let servers: Vec<_> = dispatcher
-            .catalog
-            .current()
-            .members
-            .iter()
-            .map(|member| member.server.clone())
-            .collect();
-        join_all(servers.iter().map(|server| server.backend.shutdown())).await;
+        let members = dispatcher.catalog.current().members.clone();
+        join_all(
+            members.iter().map(|member| member.server.provider.shutdown()).collect::<Vec<_>>(),
+        )
+        .await;
     }
 
     /// Runs `work` until the hub closes or is dropped.
@@ -80,8 +85,8 @@ impl std::fmt::Debug for Hub {
     }
 }
 
-async fn sweep(endpoint: Weak<Endpoint>) {
+async fn sweep(endpoint: Weak<Endpoint>, session_timeout: Duration) {
     while endpoint.upgrade().inspect(|endpoint| endpoint.sweep()).is_some() {
-        tokio::time::sleep(SWEEP_INTERVAL).await;
+        tokio::time::sleep(SWEEP_INTERVAL.min(session_timeout)).await;
     }
 }

@@ -44,6 +44,12 @@ impl RpcError {
         Self::new(Code::MethodNotFound, format!("Method not found: {}", clipped(method, 128)))
     }
 
+    pub fn missing_capability(required: Json) -> Self {
+        let message = format!("This needs a capability that the client didn't declare: {required}");
+        Self::new(Code::MissingCapability, message)
+            .with("data", Object::default().with("requiredCapabilities", required))
+    }
+
     pub fn unsupported_version(requested: &str) -> Self {
         let data = json!({ "supported": Revision::names(), "requested": clipped(requested, 128) });
         Self::new(Code::UnsupportedVersion, "Unsupported protocol version").with("data", data)

@@ -10,6 +10,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::RpcError;
+
 /// Valid JSON text, kept as written: with its key order, number text and unknown fields.
 ///
 /// Make one from a [`serde_json::Value`], or parse it from a string. Clones share their memory.
@@ -141,6 +143,12 @@ impl Object {
         self.get(key)?.object()
     }
 
+    /// Returns a member that must be a string, of a request's parameters.
+    pub fn required(&self, key: &str) -> Result<Cow<'_, str>, RpcError> {
+        self.text(key)
+            .ok_or_else(|| RpcError::invalid_params(format!("params.{key} must be a string")))
+    }
+
     pub fn flag(&self, key: &str) -> Option<bool> {
         self.get(key)?.decode().ok()
     }
@@ -164,6 +172,11 @@ impl Object {
 
     pub fn remove(&mut self, key: &str) -> Option<Json> {
         self.0.extract_if(.., |(name, _)| name == key).last().map(|(_, value)| value)
+    }
+
+    /// Returns a copy that doesn't keep the rest of its message in memory.
+    pub fn detached(&self) -> Self {
+        self.members().map(|(key, value)| (key.to_owned(), value.detached())).collect()
     }
 
     pub fn written_len(&self) -> usize {

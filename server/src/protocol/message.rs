@@ -17,7 +17,7 @@ pub enum Message {
     Response { id: Json, outcome: Result<Object, RpcError> },
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Request {
     pub id: Json,
     pub method: String,
@@ -89,10 +89,11 @@ impl Payload {
         }
     }
 
-    /// Whether notifications may come before the response.
+    /// Whether it asks for notifications before the response.
     pub fn may_stream(&self) -> bool {
         let streams = |request: &Request| {
             request.meta.get(meta::PROGRESS_TOKEN).is_some()
+                || request.meta.get(meta::LOG_LEVEL).is_some()
                 || request.method == "subscriptions/listen"
         };
         matches!(self, Self::Batch(_)) || self.request().is_some_and(streams)

@@ -53,13 +53,14 @@ impl ToolResult {
         Self { members, is_fitted: false }
     }
 
-    pub(crate) fn is_error(&self) -> bool {
-        self.members.flag("isError") == Some(true)
+    /// Returns the whole `CallToolResult`.
+    pub fn to_json(&self) -> Json {
+        self.members.clone().into()
     }
 
-    /// Whether this is an interim result, which asks the client to repeat the call.
-    pub(crate) fn requires_input(&self) -> bool {
-        self.members.text("resultType").is_some_and(|kind| kind == "input_required")
+    /// Whether the tool failed.
+    pub fn is_error(&self) -> bool {
+        self.members.flag("isError") == Some(true)
     }
 
     pub(crate) fn structured(&self) -> Option<&str> {
@@ -98,7 +99,7 @@ impl ToolResult {
         Content::new(self.parts(), self.structured())
     }
 
-    fn set_blocks(&mut self, change: impl FnOnce(Vec<Json>) -> Vec<Json>) {
+    pub(crate) fn set_blocks(&mut self, change: impl FnOnce(Vec<Json>) -> Vec<Json>) {
         let content = self.members.get("content");
         let blocks =
             content.map(|content| content.elements().unwrap_or_else(|| vec![content.clone()]));
@@ -182,7 +183,8 @@ fn text_block(text: impl Into<String>) -> Json {
     text_members(text).into()
 }
 
-fn as_known_to(revision: Revision, block: &Json) -> Option<Json> {
+/// Returns a text in place of a block that a client of `revision` would reject.
+pub fn as_known_to(revision: Revision, block: &Json) -> Option<Json> {
     let members = block.object()?;
     match &*members.text("type")? {
         "resource_link" => Some(text_block(block.as_str())),

@@ -28,6 +28,7 @@ pub struct Access {
 enum Method {
     None,
     FromHost,
+    Stdio,
     Tokens(Vec<(Principal, Arc<Profile>)>),
 }
 
@@ -36,6 +37,7 @@ impl Access {
         let method = match auth {
             Auth::None => Method::None,
             Auth::FromHost => Method::FromHost,
+            Auth::Stdio => Method::Stdio,
             Auth::Tokens(profiles) => {
                 check_profiles(&profiles)?;
                 Method::Tokens(
@@ -113,6 +115,9 @@ impl Access {
                 )),
                 None => Ok((Principal::ANONYMOUS, None)),
             },
+            Method::Stdio => {
+                Err(Rejection::new(StatusCode::FORBIDDEN, "This hub serves only stdio"))
+            }
             Method::FromHost => match parts.extensions.get::<Principal>() {
                 Some(principal) => Ok((principal.clone(), None)),
                 None => Err(unauthorized("The app didn't identify the caller")),

@@ -7,9 +7,8 @@ use futures_util::{FutureExt, Stream, StreamExt, stream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, TryAcquireError, mpsc};
 
 use super::{Endpoint, Rejection};
-use crate::backend::Outbox;
-use crate::caller::{Caller, ClientFilters};
-use crate::dispatch::{Exchange, Peer};
+use crate::caller::{Caller, ClientFilters, Outbox, Peer};
+use crate::dispatch::Exchange;
 use crate::protocol::{Payload, RpcError};
 
 pub const QUEUED_MESSAGES: usize = 64;
@@ -42,7 +41,8 @@ impl Endpoint {
         };
         let place = self.open_connections.clone().try_acquire_owned().map_err(full)?;
         let (outbox, mut queue) = mpsc::channel(QUEUED_MESSAGES);
-        let (peer, calls) = (Peer::new(), Arc::new(Semaphore::new(MAX_CALLS as usize)));
+        let (peer, calls) =
+            (Peer::new(Some(outbox.clone())), Arc::new(Semaphore::new(MAX_CALLS as usize)));
 
         let mut drained = self.clone().drained(calls.clone()).boxed().fuse();
         let replies = stream::poll_fn(move |context| {
@@ -81,6 +81,7 @@ impl Connection {
             peer: Some(self.peer.clone()),
             declared: None,
             outbox: Some(outbox.clone()),
+            mirrored: None,
         };
         let dispatcher = &self.endpoint.dispatcher;
         let Ok(turn) = turn else {
@@ -108,11 +109,27 @@ impl Connection {
         });
     }
 
+    /// Resolves when another request would be accepted.
+    pub async fn has_room(&self) {
+        let _ = self.calls.acquire().await;
+    }
+
+    /// Resolves when every request has been answered.
+    pub async fn finished(&self) {
+        let _ = self.calls.acquire_many(MAX_CALLS).await;
+    }
+
     fn turn_for(&self, payload: &Payload) -> Result<OwnedSemaphorePermit, TryAcquireError> {
         let requests = match payload {
             Payload::Batch(messages) => u32::try_from(messages.len()).unwrap_or(MAX_CALLS),
             Payload::Single(_) => u32::from(payload.request().is_some()),
         };
         self.calls.clone().try_acquire_many_owned(requests)
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.peer.hung_up.cancel();
     }
 }

@@ -9,7 +9,9 @@ use axum::http::request::Parts;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::{Stream, StreamExt, stream};
+use tokio::sync::mpsc;
 
+use super::connection::QUEUED_MESSAGES;
 use super::{Endpoint, Rejection};
 use crate::caller::Caller;
 
@@ -36,6 +38,12 @@ impl Endpoint {
         let session = self.sessions.resume(&mut caller, id)?;
         let replaced = session.start_push_stream();
         let announcements = self.dispatcher.announcements(caller.clone(), session.peer.clone());
+        let (push, mut pushed) = mpsc::channel(QUEUED_MESSAGES);
+        *session.peer.push.lock() = Some(push);
+        let messages = stream::select(
+            announcements,
+            stream::poll_fn(move |context| pushed.poll_recv(context)),
+        );
         let id = id.clone();
         let ended = async move {
             tokio::select! {
@@ -45,7 +53,7 @@ impl Endpoint {
             }
         };
         // Some clients and proxies don't report a response until its body has begun.
-        Ok(response(Some(Event::default().comment("open")), announcements.take_until(ended)))
+        Ok(response(Some(Event::default().comment("open")), messages.take_until(ended)))
     }
 
     pub(super) fn open_legacy_sse(

@@ -8,6 +8,7 @@ mod mirror;
 mod post;
 mod rejection;
 mod sessions;
+mod stdio;
 mod websocket;
 
 use std::sync::Arc;
@@ -29,12 +30,9 @@ use tokio_util::task::TaskTracker;
 use crate::config::{HubSection, Limits};
 use crate::dispatch::Dispatcher;
 use crate::protocol::Revision;
+use crate::protocol::http::{EVENT_STREAM, PROTOCOL_VERSION, SESSION_ID};
 
 pub const PATH: &str = "/scp/mcp";
-
-const SESSION_ID: &str = "mcp-session-id";
-const PROTOCOL_VERSION: &str = "mcp-protocol-version";
-const EVENT_STREAM: &str = "text/event-stream";
 
 pub struct Endpoint {
     pub dispatcher: Arc<Dispatcher>,

@@ -19,7 +19,7 @@ use super::{
 use crate::caller::Caller;
 use crate::detach::Detach;
 use crate::dispatch::{Exchange, Pending, Reply, Verdict};
-use crate::protocol::{Malformed, Payload, Request, Revision, RpcError};
+use crate::protocol::{Malformed, Message, Payload, Request, Revision, RpcError};
 
 /// How long the rest of an oversized message is read and discarded. A client that is still
 /// sending when its connection closes sees a reset, and not the error.
@@ -32,8 +32,11 @@ impl Endpoint {
         body: Body,
         mut caller: Caller,
     ) -> Result<Response, Rejection> {
-        let payload =
+        let mut payload =
             Payload::parse(read(body, self.limits.request_bytes.0).await?, self.limits.nesting.0)?;
+        if let Payload::Single(Message::Request(request)) = &mut payload {
+            mirror::adopt_trace(&parts.headers, request);
+        }
         if let Some((_, id)) =
             query_pairs(parts).find(|(name, _)| name == events::SESSION_PARAMETER)
         {
@@ -62,11 +65,15 @@ impl Endpoint {
             !headers.contains_key(header::ACCEPT)
                 || [EVENT_STREAM, "*/*"].iter().any(|kind| lists(headers, header::ACCEPT, kind))
         };
-        let (outbox, notifications) = (payload.may_stream() && accepts_stream())
-            .then(|| mpsc::channel(QUEUED_MESSAGES))
-            .unzip();
+        // A session gets logs and requests for input without asking for them.
+        let (outbox, notifications) = ((peer.is_some() || payload.may_stream())
+            && accepts_stream())
+        .then(|| mpsc::channel(QUEUED_MESSAGES))
+        .unzip();
         let expects_reply = payload.request().is_some();
-        let pending = self.dispatcher.receive(payload, Exchange { caller, peer, declared, outbox });
+        let mirrored = is_modern.then(|| mirror::arguments(headers));
+        let pending =
+            self.dispatcher.receive(payload, Exchange { caller, peer, declared, outbox, mirrored });
         // A modern client cancels by hanging up. A legacy one may only have lost its connection.
         let pending = if is_modern { pending } else { Detach::new(pending, &self.tasks).boxed() };
 

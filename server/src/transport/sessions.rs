@@ -11,9 +11,8 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Rejection;
 use super::connection::Connection;
-use crate::caller::{Caller, ClientFilters};
+use crate::caller::{Caller, ClientFilters, Peer};
 use crate::config::HubSection;
-use crate::dispatch::Peer;
 use crate::store::FairCache;
 
 type LegacySse = Arc<Mutex<HashMap<ByteString, Arc<Connection>>>>;
@@ -43,6 +42,13 @@ impl Session {
     }
 }
 
+impl Drop for Session {
+    /// Its client's answers can no longer reach it.
+    fn drop(&mut self) {
+        self.peer.hung_up.cancel();
+    }
+}
+
 impl Sessions {
     pub fn new(config: &HubSection) -> Self {
         let timeout = config.session_timeout_secs.0;
@@ -54,7 +60,7 @@ impl Sessions {
     }
 
     pub fn open(&self, caller: &Caller) -> Arc<Peer> {
-        let peer = Peer::new();
+        let peer = Peer::new(None);
         let session = Session {
             peer: peer.clone(),
             filters: caller.filters.clone(),
@@ -72,7 +78,9 @@ impl Sessions {
     }
 
     pub fn end(&self, caller: &Caller, id: &HeaderValue) -> Result<(), Rejection> {
-        self.streamable.remove(&caller.principal, text(id)).ok_or_else(unknown)?.peer.cancel_all();
+        let session = self.streamable.remove(&caller.principal, text(id)).ok_or_else(unknown)?;
+        session.peer.cancel_all();
+        session.peer.hung_up.cancel();
         Ok(())
     }
 

@@ -32,7 +32,11 @@ impl Transport {
 }
 
 pub fn modern_meta() -> Value {
-    json!({ "io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {} })
+    json!({ "io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": capabilities() })
+}
+
+fn capabilities() -> Value {
+    json!({ "elicitation": {}, "roots": {} })
 }
 
 /// The status and body with which a connection was refused.
@@ -83,7 +87,7 @@ impl Client {
             true => client.envelope("server/discover", json!({})),
             false => client.envelope(
                 "initialize",
-                json!({ "protocolVersion": "2025-11-25", "capabilities": {} }),
+                json!({ "protocolVersion": "2025-11-25", "capabilities": capabilities() }),
             ),
         };
         if matches!(transport, Transport::Post | Transport::ModernPost) {
@@ -191,6 +195,36 @@ impl Client {
         match self.transport {
             Transport::ModernPost => self.posts[&id].abort(),
             _ => self.send(json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": id } })).await,
+        }
+    }
+
+    pub async fn end_session(&self) {
+        self.http.delete(&self.url).headers(self.headers.clone()).send().await.unwrap();
+    }
+
+    /// Makes a call, and gives each request for input the result of `answer`, as its era does.
+    pub async fn call_answering(
+        &mut self,
+        mut params: Value,
+        mut answer: impl AsyncFnMut(&Value) -> Value,
+    ) -> Value {
+        self.start("tools/call", params.clone()).await;
+        loop {
+            let mut message = self.receive().await;
+            if message.get("method").is_some() {
+                assert!(!self.transport.is_modern(), "{message}");
+                let result = answer(&message).await;
+                self.send(json!({ "jsonrpc": "2.0", "id": message["id"], "result": result })).await;
+            } else if let Some(questions) = message["result"]["inputRequests"].as_object() {
+                assert!(self.transport.is_modern(), "{message}");
+                for (key, question) in questions {
+                    params["inputResponses"][key] = answer(question).await;
+                }
+                params["requestState"] = message["result"]["requestState"].clone();
+                self.start("tools/call", params.clone()).await;
+            } else {
+                return message["result"].take();
+            }
         }
     }
 

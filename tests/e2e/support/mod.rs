@@ -40,9 +40,45 @@ pub fn with_fixture(manner: &str, more: &str) -> String {
 }
 
 pub async fn fixture(more: &str) -> Served {
-    let config = with_fixture("legacy", more);
+    configured(&with_fixture("legacy", more)).await
+}
+
+pub async fn configured(config: &str) -> Served {
     let builder = Hub::builder().config(config.parse().unwrap());
-    serve(if more.contains("hub.auth") { builder } else { builder.auth(Auth::None) }).await
+    serve(if config.contains("hub.auth") { builder } else { builder.auth(Auth::None) }).await
+}
+
+pub const TWO_PROFILES: &str = "\n[[hub.auth.profiles]]\nname = 'a'\ntoken = 'a'\n[[hub.auth.profiles]]\nname = 'b'\ntoken = 'b'";
+
+/// A file to which the fixture adds its process's id, at each start or each effect.
+pub struct Tally(tempfile::NamedTempFile);
+
+impl Tally {
+    pub fn new() -> Self {
+        Self(tempfile::NamedTempFile::new().unwrap())
+    }
+
+    /// Returns the server's key that makes it count `STARTS` or `EFFECTS`.
+    pub fn of(&self, what: &str) -> String {
+        format!("env.{what} = {}\n", json!(self.0.path()))
+    }
+
+    pub fn pids(&self) -> Vec<Value> {
+        std::fs::read_to_string(&self.0)
+            .unwrap()
+            .lines()
+            .map(|line| line.parse().unwrap())
+            .collect()
+    }
+}
+
+pub fn command(folder: &std::path::Path, args: &[&str]) -> tokio::process::Command {
+    let mut command = tokio::process::Command::new(env!("CARGO_BIN_EXE_hub"));
+    command.args(args).current_dir(folder).kill_on_drop(true);
+    for name in ["SCP_CONFIG", "SCP_ADDRESS", "SCP_TOKEN"] {
+        command.env_remove(name);
+    }
+    command
 }
 
 pub async fn serve(builder: HubBuilder) -> Served {
@@ -166,4 +202,10 @@ pub fn is_running(pid: &Value) -> bool {
     let (pid, mut system) = (Pid::from(pid.as_u64().unwrap() as usize), System::new().unwrap());
     system.refresh_processes(ProcessesToUpdate::Some(&[pid]), true);
     system.process(pid).is_some_and(|process| process.status() != ProcessStatus::Zombie)
+}
+
+pub fn kill(pid: &Value) {
+    let (pid, mut system) = (Pid::from(pid.as_u64().unwrap() as usize), System::new().unwrap());
+    system.refresh_processes(ProcessesToUpdate::Some(&[pid]), true);
+    let _ = system.process(pid).unwrap().kill();
 }

@@ -14,9 +14,9 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::time::timeout;
 use tokio_util::codec::FramedRead;
 
-use super::lines::{Line, Lines};
+use crate::backend::upstream::settings::Settings;
 use crate::config::ServerConfig;
-use crate::protocol::clipped;
+use crate::lines::{Line, Lines};
 
 /// What a child gets of the hub's environment, which may hold secrets meant for others.
 const INHERITED: &[&str] = &[
@@ -54,16 +54,14 @@ const EXIT_PATIENCE: Duration = Duration::from_secs(1);
 
 const STDERR_LINES_KEPT: usize = 24;
 const STDERR_LINE_BYTES: usize = 64 << 10;
-const QUOTED_BYTES: usize = 300;
-
-/// Shorter values, such as `1` or `true`, are settings, and hiding them would garble the text.
-const SHORTEST_SECRET: usize = 6;
 
 /// A process group, which is killed when this is dropped.
 pub struct Process {
     child: Box<dyn ChildWrapper>,
     #[cfg(unix)]
     group: Option<nix::unistd::Pid>,
+    #[cfg(unix)]
+    watchdog: Option<tokio::process::Child>,
 }
 
 pub struct Pipes {
@@ -116,9 +114,13 @@ impl Process {
         command.wrap(process_wrap::tokio::JobObject);
 
         let child = command.spawn()?;
+        #[cfg(unix)]
+        let group = child.id().and_then(|id| id.try_into().ok());
         let mut process = Self {
             #[cfg(unix)]
-            group: child.id().and_then(|id| id.try_into().ok()).map(nix::unistd::Pid::from_raw),
+            group: group.map(nix::unistd::Pid::from_raw),
+            #[cfg(unix)]
+            watchdog: group.and_then(|group| watchdog(group).ok()),
             child,
         };
         match (
@@ -151,6 +153,9 @@ impl Process {
             // Under `npx` or a shell, the server isn't the leader, and may need longer than it.
             let all_gone = async {
                 self.exited().await;
+                if let Some(watchdog) = &mut self.watchdog {
+                    let _ = watchdog.kill().await;
+                }
                 while killpg(group, None).is_ok() {
                     tokio::time::sleep(Duration::from_millis(10)).await;
                 }
@@ -158,6 +163,22 @@ impl Process {
             let _ = timeout(EXIT_PATIENCE, all_gone).await;
         }
     }
+}
+
+/// Ends a process group if the hub is killed, which the watchdog notices by its input closing.
+///
+/// Only Linux can ask the kernel for this, and then only for a direct child.
+#[cfg(unix)]
+fn watchdog(group: i32) -> io::Result<tokio::process::Child> {
+    Command::new("/bin/sh")
+        .args(["-c", "read _; trap '' TERM; kill -TERM 0; sleep 1; kill -KILL 0"])
+        .process_group(group)
+        .env_clear()
+        .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
 }
 
 impl Drop for Process {
@@ -168,30 +189,17 @@ impl Drop for Process {
 }
 
 /// Logs a child's stderr until it closes, and returns the last lines.
-pub async fn drain_stderr(stderr: ChildStderr, config: Arc<ServerConfig>) -> String {
+pub async fn drain_stderr(stderr: ChildStderr, settings: Arc<Settings>) -> String {
     let mut lines = FramedRead::new(stderr, Lines::new(STDERR_LINE_BYTES));
     let mut tail = VecDeque::new();
     while let Some(Ok(line)) = lines.next().await {
         let Line::Whole(line) = line else { continue };
-        let line = quotable(&line, &config);
-        tracing::debug!(server = config.name, line, "stderr");
+        let line = settings.quotable(&line);
+        tracing::debug!(server = settings.config.name, line, "stderr");
         if !line.is_empty() {
             tail.truncate(STDERR_LINES_KEPT - 1);
             tail.push_front(line);
         }
     }
     tail.into_iter().rev().collect::<Vec<_>>().join("\n")
-}
-
-/// Returns the start of a child's line, without the secrets that the child was given.
-pub fn quotable(line: &[u8], config: &ServerConfig) -> String {
-    let set = config.env.values().map(|value| value.expose_secret().to_owned());
-    let inherited = config.inherit_env.iter().filter_map(|name| std::env::var(name).ok());
-    let mut text = String::from_utf8_lossy(&line[..line.len().min(STDERR_LINE_BYTES)]).into_owned();
-    for secret in set.chain(inherited) {
-        for part in secret.lines().filter(|part| part.len() >= SHORTEST_SECRET) {
-            text = text.replace(part, "[redacted]");
-        }
-    }
-    clipped(text.trim_end(), QUOTED_BYTES).to_owned()
 }

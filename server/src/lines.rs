@@ -1,8 +1,11 @@
-//! Frames a child's output into lines of bounded length.
+//! Frames a pipe's bytes into lines of bounded length.
 
 use std::io;
+use std::pin::pin;
 
 use bytes::{Buf, Bytes, BytesMut};
+use futures_util::{FutureExt, Stream, StreamExt};
+use tokio::io::{AsyncWrite, AsyncWriteExt, BufWriter};
 use tokio_util::codec::Decoder;
 
 /// How much one read may bring: a pipe's usual capacity.
@@ -63,6 +66,25 @@ impl Decoder for Lines {
         }
         self.decode(buffer)
     }
+}
+
+/// Writes each message as a line. All that are ready go out with one system call.
+pub async fn write_lines(
+    pipe: impl AsyncWrite + Unpin,
+    messages: impl Stream<Item = String>,
+) -> io::Result<()> {
+    let mut pipe = BufWriter::with_capacity(READ_BYTES, pipe);
+    let mut messages = pin!(messages.fuse());
+    while let Some(mut message) = messages.next().await {
+        loop {
+            pipe.write_all(message.as_bytes()).await?;
+            pipe.write_all(b"\n").await?;
+            let Some(Some(next)) = messages.next().now_or_never() else { break };
+            message = next;
+        }
+        pipe.flush().await?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]
