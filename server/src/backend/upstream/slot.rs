@@ -37,6 +37,8 @@ pub struct Slot {
 struct State {
     opening: Option<Opening>,
     leases: usize,
+    /// Those of the leases that are for clients' requests.
+    calls: usize,
     /// When a client's request last ended.
     last_used: Option<Instant>,
     /// How many subscribers each URI has.
@@ -57,8 +59,10 @@ impl Slot {
     }
 
     pub fn lease(self: Arc<Self>) -> Lease {
-        self.state.lock().leases += 1;
-        Lease { slot: self, is_use: true }
+        self.state.lock().calls += 1;
+        let mut lease = self.lease_unnoticed();
+        lease.is_use = true;
+        lease
     }
 
     /// For the hub's own requests, which don't keep a server from counting as idle.
@@ -68,7 +72,7 @@ impl Slot {
     }
 
     pub fn load(&self) -> usize {
-        self.state.lock().leases
+        self.state.lock().calls
     }
 
     pub fn is_in_use(&self) -> bool {
@@ -158,6 +162,7 @@ impl Drop for Lease {
         let mut state = self.slot.state.lock();
         state.leases -= 1;
         if self.is_use {
+            state.calls -= 1;
             state.last_used = Some(Instant::now());
         }
     }
