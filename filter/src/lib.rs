@@ -24,7 +24,7 @@ mod budget;
 pub mod json;
 mod markers;
 mod pipeline;
-mod rank;
+pub mod rank;
 mod retrieve;
 pub mod rules;
 pub mod tokens;

@@ -34,6 +34,18 @@ pub const fn estimate(bytes: usize) -> usize {
     bytes.div_ceil(4)
 }
 
+/// Estimates the tokens in `text` on the high side, for text that is only to be kept short. It
+/// needs no vocabulary.
+pub fn rough_count(text: &str) -> usize {
+    let mut letters = 0;
+    let starts_token = |&c: &char| {
+        letters =
+            if c.is_ascii_lowercase() { letters + 1 } else { usize::from(c.is_ascii_uppercase()) };
+        c != ' ' && (letters <= 1 || letters % 8 == 0)
+    };
+    text.chars().filter(starts_token).count()
+}
+
 fn segment_end(text: &str) -> usize {
     let start = text.floor_char_boundary(SEGMENT_BYTES);
     let tail = &text[start..];

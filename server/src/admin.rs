@@ -36,7 +36,7 @@ async fn health(State(hub): State<Hub>) -> Response {
 
 async fn ready(State(hub): State<Hub>) -> Response {
     let dispatcher = &hub.endpoint.dispatcher;
-    let is_ready = dispatcher.catalog.current().is_settled() && !dispatcher.closing.is_cancelled();
+    let is_ready = dispatcher.search.is_ready() && !dispatcher.closing.is_cancelled();
     let status = if is_ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
     json_response(status, json!({ "ready": is_ready }).to_string())
 }

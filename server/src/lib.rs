@@ -47,7 +47,10 @@ mod transport;
 
 mod dispatch;
 
+mod search;
+
 mod catalog;
+mod embedding;
 
 mod backend;
 mod store;

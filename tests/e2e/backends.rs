@@ -111,6 +111,14 @@ async fn a_servers_error_is_relayed_in_the_clients_era() {
 }
 
 #[tokio::test]
+async fn a_servers_error_is_relayed_without_its_secrets() {
+    let mut client = fixture("env.KEY = 'hunter2-secret'").await.connect(Transport::Post).await;
+    let error =
+        client.try_call("fx__refuse", json!({ "text": "bad hunter2-secret" })).await.unwrap_err();
+    assert_eq!(error["message"], "bad [redacted]");
+}
+
+#[tokio::test]
 async fn a_child_gets_only_the_environment_meant_for_it() {
     let hub = fixture(
         "name_prefix = ''\ninherit_env = ['CARGO_PKG_NAME']\n[servers.environment]\nMINE = '1'",
@@ -154,8 +162,12 @@ async fn a_contested_name_goes_to_neither_server_and_stays_under_its_rules() {
     let hub =
         unready(slow + &with_fixture("legacy", "name_prefix = ''\n[hub]\nstartup_wait_secs = 30"))
             .await;
-    let mut client =
-        hub.connect_with(Transport::ModernPost, &[("x-scp-tool-visibility-deny", "write")]).await;
+    let mut client = hub
+        .connect_with(
+            Transport::ModernPost,
+            &[("x-scp-tool-visibility-deny", "write"), ("x-scp-exposure", "all")],
+        )
+        .await;
     assert_eq!(
         client.try_call("say", json!({})).await.unwrap_err()["message"],
         "Unknown tool: say"

@@ -77,7 +77,7 @@ async fn it_serves_a_folder_to_the_printed_curl_line_and_to_call() {
     assert_eq!(call(&["files__list", "depth=1"]).await.1, "app.log\n");
     let (code, _, error) = call(&["read"]).await;
     assert!(
-        code == 2 && error.starts_with("error: Unknown tool: read. The hub has files__read, "),
+        code == 2 && error.starts_with(r#"error: Unknown tool: read. Did you mean "files__read"?"#),
         "{error}"
     );
 }

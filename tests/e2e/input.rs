@@ -120,3 +120,34 @@ async fn a_server_that_asks_in_a_circle_is_stopped() {
         client.call_answering(asking(ELICIT, 0), async |_| json!({ "action": "again" })).await;
     assert!(error_text(&result).contains("over 10 times"));
 }
+
+#[tokio::test]
+async fn a_question_is_taken_back_when_its_server_withdraws_it_or_dies() {
+    let hub = fixture("").await;
+    let (mut client, mut other) =
+        (hub.connect(Transport::WebSocket).await, hub.connect(Transport::Post).await);
+    for (withdraws, outcome) in [(true, "never mind"), (false, "exited")] {
+        let mut params = asking(ELICIT, 500);
+        params["arguments"]["withdraw"] = withdraws.into();
+        client.start("tools/call", params).await;
+        let question = client.receive().await;
+        if !withdraws {
+            other.call("fx__die", json!({})).await;
+        }
+        assert_eq!(client.receive().await["params"]["requestId"], question["id"]);
+        assert!(text(&client.receive().await["result"]).contains(outcome));
+    }
+}
+
+#[tokio::test]
+async fn a_call_that_failed_on_anothers_oversized_reply_still_counts_as_in_flight() {
+    let hub = fixture("[hub.limits]\nbackend_message_bytes = 100000").await;
+    let (mut first, mut second) =
+        (hub.connect(Transport::WebSocket).await, hub.connect(Transport::Post).await);
+    first
+        .start("tools/call", json!({ "name": "fx__wait", "arguments": { "millis": 600_000 } }))
+        .await;
+    eventually(async || second.report("fx__state").await["waits"] == 1).await;
+    second.call("fx__say", json!({ "text": "a", "times": 200_000 })).await;
+    assert!(text(&unasked(&mut second, asking(ELICIT, 0)).await).contains("which client"));
+}

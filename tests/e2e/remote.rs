@@ -126,6 +126,9 @@ async fn unruly(State(server): State<Arc<Unruly>>, headers: HeaderMap, body: Str
                 "flood" => "a".repeat(200_000).into_response(),
                 "flood events" => events(format!("data: {}", "a".repeat(20_000_000))),
                 "hang up" => events(": bye\n\n".into()),
+                "regret" => {
+                    (StatusCode::BAD_REQUEST, "Paid, but the session didn't close").into_response()
+                }
                 "crash" => StatusCode::BAD_GATEWAY.into_response(),
                 "quote" => {
                     (StatusCode::UNAUTHORIZED, format!("{:?} is wrong", headers["x-key"].to_str()))
@@ -175,6 +178,7 @@ async fn a_bad_reply_fails_its_call_once_and_says_whether_it_may_have_run() {
         ("flood events", "backend_message_bytes", true),
         ("hang up", "closed the stream", true),
         ("crash", "502", true),
+        ("regret", "Paid", false),
         ("quote", "[redacted]", false),
         ("move", "within one origin", false),
     ];

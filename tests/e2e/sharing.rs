@@ -104,3 +104,30 @@ async fn a_slow_servers_tools_are_announced_when_they_come() {
     let mut client = hub.connect(Transport::WebSocket).await;
     assert_eq!(client.receive().await["method"], "notifications/tools/list_changed");
 }
+
+#[tokio::test]
+async fn a_lazy_server_that_keeps_announcing_changes_is_started_once() {
+    let starts = Tally::new();
+    let hub = configured(&with_fixture("restless", &(starts.of("STARTS") + "lazy = true"))).await;
+    hub.connect(Transport::ModernPost).await.tools().await;
+    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    assert_eq!(starts.pids().len(), 1);
+}
+
+#[tokio::test]
+async fn a_process_that_is_starting_counts_toward_the_limit() {
+    let hub = configured(&with_fixture(
+        "slow-modern",
+        "sharing = 'dedicated'\n[hub.limits]\nprocesses_per_server = 1",
+    ))
+    .await;
+    let mut first = hub.connect(Transport::WebSocket).await;
+    let id = first.start("tools/call", json!({ "name": "fx__say" })).await;
+    first.request("ping", json!({})).await.unwrap();
+    first.cancel(id).await;
+    first.request("ping", json!({})).await.unwrap();
+    assert!(
+        error_text(&hub.connect(Transport::Post).await.call("fx__say", json!({})).await)
+            .contains("busy")
+    );
+}

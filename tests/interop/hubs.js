@@ -14,14 +14,16 @@ export function server(keys) {
   return ["[[servers]]", ...lines.map(([key, value]) => `${key} = ${JSON.stringify(value)}`)].join("\n");
 }
 
+const quiet = { RUST_LOG: "error", HF_HUB_OFFLINE: "1" };
+
 function saved(config) {
   const path = join(work, `${randomUUID()}.toml`);
-  writeFileSync(path, `hub.startup_wait_secs = 60\n${config}\n`);
+  writeFileSync(path, `hub.startup_wait_secs = 60\nhub.defaults.exposure.mode = "all"\n${config}\n`);
   return path;
 }
 
 export function overStdio(config, env = {}) {
-  return new StdioClientTransport({ command: hub, args: ["stdio"], env: { SCP_CONFIG: saved(config), RUST_LOG: "warn", ...env } });
+  return new StdioClientTransport({ command: hub, args: ["stdio"], env: { ...quiet, ...env, SCP_CONFIG: saved(config) } });
 }
 
 // Runs a program until the test ends, and returns the first URL that it prints.
@@ -34,5 +36,5 @@ export async function started(t, command, args, env = {}) {
 
 export function overHttp(t, config, env = {}) {
   const args = ["--config", saved(config), "--port", "0", "--admin-port", "0"];
-  return started(t, hub, args, { RUST_LOG: "warn", ...env });
+  return started(t, hub, args, { ...quiet, ...env });
 }

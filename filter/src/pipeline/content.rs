@@ -47,7 +47,7 @@ impl<'a> Content<'a> {
         let add = |so_far: usize, text: &str| {
             Some(so_far + tokens::count_within(text, budget.tokens() - so_far)?)
         };
-        let text = self.texts().try_fold(0, |so_far, (text, _)| add(so_far, text))?;
+        let text = self.tokens_within(budget.tokens())?;
         if let Some(tokens) = add(text, self.structured.unwrap_or_default()) {
             return Some(Fitted::Whole { tokens });
         }
@@ -55,8 +55,15 @@ impl<'a> Content<'a> {
         Some(Fitted::TextOnly { addition: self.addition().map(str::to_owned), tokens })
     }
 
+    /// Returns the tokens of its text, or `None` if there are more than `limit`.
+    pub fn tokens_within(&self, limit: usize) -> Option<usize> {
+        self.texts().try_fold(0, |so_far, (text, _)| {
+            Some(so_far + tokens::count_within(text, limit - so_far)?)
+        })
+    }
+
     /// Returns all that a view stands for, as one text.
-    pub(super) fn joined(&self) -> String {
+    pub fn joined(&self) -> String {
         let texts: Vec<_> = self.texts().chain(self.addition().map(|text| (text, None))).collect();
         let mut joined = String::with_capacity(texts.iter().map(|(text, _)| text.len() + 1).sum());
         for (index, (text, uri)) in texts.iter().enumerate() {

@@ -52,7 +52,8 @@ impl Document {
         self.line_count
     }
 
-    pub(crate) fn estimated_tokens(&self, bytes: usize) -> usize {
+    /// Estimates the tokens in this many of its bytes, from a sample.
+    pub fn estimated_tokens(&self, bytes: usize) -> usize {
         (bytes as f64 * self.tokens_per_byte).ceil() as usize
     }
 

@@ -1,7 +1,7 @@
 //! Orders a document's chunks by how much the reader is likely to want them.
 
 use super::Document;
-use crate::rank::bm25;
+use crate::rank::{Engine, scan};
 
 /// An answer often stands next to the words of its question.
 const NEIGHBOUR_SHARE: f32 = 0.4;
@@ -45,7 +45,7 @@ impl Ranking {
 }
 
 pub fn rank(document: &Document, query: Query<'_>) -> Ranking {
-    let by_intent = relative(bm25(query.intent, document.passages()));
+    let by_intent = relative(scan(Engine::Bm25, query.intent, document.passages()));
     let missed_intent = by_intent.is_none() && !query.intent.is_empty();
     let (scores, floor) = match by_intent {
         Some(scores) => (with_surroundings(&scores), RELEVANCE_FLOOR),
@@ -77,7 +77,8 @@ fn with_surroundings(scores: &[f32]) -> Vec<f32> {
 /// The start says what a text is, and the end says how it turned out.
 fn by_position_and_context(document: &Document, context: &str) -> Vec<f32> {
     let count = document.chunk_count();
-    let matches = relative(bm25(context, document.passages())).unwrap_or_else(|| vec![0.0; count]);
+    let matches = relative(scan(Engine::Bm25, context, document.passages()))
+        .unwrap_or_else(|| vec![0.0; count]);
     let position = |index: usize| 5.0 / (5.0 + index.min(count - 1 - index) as f32);
     // A word that is everywhere tells nothing, however well it matches.
     let matching = matches.iter().filter(|&&score| score > 0.0).count();

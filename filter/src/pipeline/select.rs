@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::score::Ranking;
 use super::{Document, Request, Span};
 use crate::markers::GAP_TOKENS;
-use crate::rank::bm25;
+use crate::rank::{Engine, scan};
 use crate::tokens;
 
 /// Ends the search for a smaller chunk to fill the last of the room.
@@ -78,7 +78,8 @@ pub fn better_half(text: &str, span: &Span, intent: &str) -> Option<Span> {
     if cut == span.start || cut == span.end {
         return None;
     }
-    let scores = bm25(intent, [&text[span.start..cut], &text[cut..span.end]].into_iter());
+    let scores =
+        scan(Engine::Bm25, intent, [&text[span.start..cut], &text[cut..span.end]].into_iter());
     // The end of a clause, without its start, may say the opposite: "… not | allowed".
     let is_one_clause = span.len() <= CLAUSE_BYTES && !text[..cut].ends_with(['\n', ',']);
     Some(if scores[1] > scores[0] && !is_one_clause { cut..span.end } else { span.start..cut })

@@ -2,6 +2,75 @@
 
 use std::borrow::Cow;
 
+use rust_stemmers::{Algorithm, Stemmer};
+
+/// Bounds the work for each word of a passage.
+const MAX_QUERY_WORDS: usize = 128;
+
+/// Longer words are hashes or encoded data, which have no stem.
+const MAX_STEMMED_BYTES: usize = 40;
+
+/// Words that only hold a sentence together. They are rare in logs, code and tools' descriptions,
+/// where they would pass for telling words.
+pub const FUNCTION_WORDS: &[&str] = &[
+    "a", "about", "all", "also", "am", "an", "and", "any", "are", "as", "at", "be", "been",
+    "being", "by", "can", "could", "d", "did", "do", "does", "for", "from", "has", "have", "how",
+    "i", "if", "in", "into", "is", "it", "its", "just", "ll", "m", "me", "my", "of", "on", "or",
+    "our", "please", "s", "should", "so", "some", "t", "than", "that", "the", "them", "then",
+    "there", "these", "they", "this", "those", "to", "ve", "was", "we", "were", "what", "when",
+    "where", "which", "who", "why", "will", "with", "would", "you", "your",
+];
+
+pub fn is_function_word(word: &str) -> bool {
+    FUNCTION_WORDS.binary_search(&word).is_ok()
+}
+
+/// Returns a query's words in lower case, without function words unless it has no others.
+pub fn query_words(query: &str) -> Vec<String> {
+    let mut words = Vec::<String>::new();
+    for_each_word(query, |word| words.push(folded(word).collect()));
+    if !words.iter().all(|word| is_function_word(word)) {
+        words.retain(|word| !is_function_word(word));
+    }
+    words.truncate(MAX_QUERY_WORDS);
+    words
+}
+
+pub fn folded(word: &str) -> impl Iterator<Item = char> {
+    word.chars().flat_map(char::to_lowercase).map(|c| if c == 'ς' { 'σ' } else { c })
+}
+
+/// Takes a word in lower case.
+pub fn stem(word: &str) -> Cow<'_, str> {
+    if word.len() <= MAX_STEMMED_BYTES && word.is_ascii() {
+        Stemmer::create(Algorithm::English).stem(word)
+    } else {
+        word.into()
+    }
+}
+
+/// Writes an identifier as words: `getUser_id` as `get User id`.
+pub fn spaced(identifier: &str) -> String {
+    let runs = identifier.split(|c: char| !c.is_alphanumeric()).filter(|run| !run.is_empty());
+    let mut words = Vec::new();
+    for run in runs {
+        let known = words.len();
+        identifier_parts(run, &mut |word| words.push(word));
+        if words.len() > known + 1 {
+            words.pop();
+        }
+    }
+    words.join(" ")
+}
+
+/// Returns the share of a text's letters that a model trained on English can't read.
+pub fn foreign_share(text: &str) -> f32 {
+    let letters = text.chars().filter(|c| c.is_alphabetic());
+    let (foreign, all) =
+        letters.fold((0, 0), |(foreign, all), c| (foreign + usize::from(c > '\u{24f}'), all + 1));
+    foreign as f32 / all.max(1) as f32
+}
+
 /// Calls `visit` with each word of `text`, as written.
 ///
 /// An identifier gives its parts and itself (`getUser`: `get`, `User`, `getUser`). Scripts that

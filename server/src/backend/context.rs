@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Failure;
 use crate::caller::{Caller, Requester};
-use crate::protocol::{Json, Object, meta};
+use crate::protocol::{Json, Object};
 
 /// Progress extends a timeout up to this many times its length, so that every call ends.
 const LONGEST_EXTENSION: u32 = 24;
@@ -73,12 +73,9 @@ impl Context {
     }
 
     pub(crate) fn relay_progress(&self, params: Object) {
-        if let (Some(token), Some(last)) = (&self.requester.progress_token, &self.last_progress) {
+        if let Some(last) = &self.last_progress {
             *last.lock() = Instant::now();
-            self.requester.notify(
-                "notifications/progress",
-                &params.with(meta::PROGRESS_TOKEN, token.clone()),
-            );
+            self.requester.report_progress(params);
         }
     }
 

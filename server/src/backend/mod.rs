@@ -4,6 +4,7 @@ mod context;
 mod files;
 pub mod local;
 mod provider;
+pub mod remote;
 pub mod upstream;
 
 use std::fmt;

@@ -84,6 +84,11 @@ impl Provider {
         self.upstream().is_some_and(|upstream| upstream.is_at_rest())
     }
 
+    /// Whether listing it would replace a connection that has ended by itself.
+    pub fn is_down(&self) -> bool {
+        self.upstream().is_some_and(|upstream| upstream.is_down())
+    }
+
     pub async fn send(&self, forward: Forward, context: Context) -> Result<Object, Failure> {
         let (backend, patience) = match self {
             Self::Implemented(backend, patience) => (backend, *patience),

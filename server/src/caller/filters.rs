@@ -9,7 +9,9 @@ use std::sync::Arc;
 use bytestring::ByteString;
 use scp_filter::Budget;
 use scp_filter::rules::{ArgumentRules, Callability, Globs, Refusal, Visibility};
+use xxhash_rust::xxh3::xxh3_128;
 
+use crate::config::Mode;
 use crate::protocol::clipped;
 
 const MAX_SESSION_NAME_BYTES: usize = 256;
@@ -17,7 +19,7 @@ const MAX_SESSION_NAME_BYTES: usize = 256;
 /// Bounds the time to compile a client's globs, and the memory that a session keeps for them.
 const MAX_VALUE_BYTES: usize = 16 << 10;
 
-const NAMES: &str = "tool-visibility-allow, tool-visibility-deny, tool-callable-allow, tool-callable-deny, max-tokens or session";
+const NAMES: &str = "tool-visibility-allow, tool-visibility-deny, tool-callable-allow, tool-callable-deny, max-tokens, exposure or session";
 
 /// A client's budget for each result. `Off` is more than any number.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
@@ -79,6 +81,8 @@ impl FilterError {
 struct Rules {
     visibility: Visibility,
     callability: Callability,
+    /// Of the visibility rules as they were written.
+    fingerprint: u128,
 }
 
 /// What a client has asked for. Every layer of rules must agree to a call.
@@ -86,6 +90,7 @@ struct Rules {
 pub struct ClientFilters {
     layers: Vec<Arc<Rules>>,
     pub max_tokens: Option<MaxTokens>,
+    pub exposure: Option<Mode>,
     pub session: Option<ByteString>,
 }
 
@@ -104,7 +109,12 @@ impl ClientFilters {
         if merged.is_empty() {
             return Ok(filters);
         }
-        let mut rules = Rules::default();
+        let visibility =
+            ["tool-visibility-allow", "tool-visibility-deny"].map(|name| merged.get(name));
+        let mut rules = Rules {
+            fingerprint: xxh3_128(format!("{visibility:?}").as_bytes()),
+            ..Rules::default()
+        };
         for (name, mut values) in merged {
             values.retain(|value| !value.is_empty());
             values.dedup();
@@ -152,6 +162,9 @@ impl ClientFilters {
                 let budgets = value.split(',').map(|value| value.trim().parse::<MaxTokens>());
                 self.max_tokens = budgets.collect::<Result<Vec<_>, _>>()?.into_iter().min();
             }
+            "exposure" => {
+                self.exposure = Some(serde_json::from_value(value.to_lowercase().into())?)
+            }
             "session" if (1..=MAX_SESSION_NAME_BYTES).contains(&value.len()) => {
                 self.session = Some(value.into())
             }
@@ -169,6 +182,7 @@ impl ClientFilters {
     pub fn narrowed_by(mut self, later: Self) -> Self {
         self.layers.extend(later.layers);
         self.max_tokens = self.max_tokens.into_iter().chain(later.max_tokens).min();
+        self.exposure = self.exposure.or(later.exposure);
         self.session = self.session.or(later.session);
         self
     }
@@ -185,6 +199,11 @@ impl ClientFilters {
         self.layers.iter().any(|rules| rules.visibility.deny.matches(tool))
     }
 
+    /// Is equal for filters that show the same tools.
+    pub fn visibility_key(&self) -> Vec<u128> {
+        self.layers.iter().map(|rules| rules.fingerprint).collect()
+    }
+
     pub fn hides_nothing(&self) -> bool {
         self.layers
             .iter()
@@ -193,7 +212,8 @@ impl ClientFilters {
 
     pub fn check_arguments(&self, tool: &Subject, arguments: &str) -> Result<(), Refusal> {
         // An allow rule for `*` would otherwise ask `scp_get_more` for a backend's arguments.
-        let aimed_at_it = if tool.survives_allow_list { "scp_" } else { "" };
+        let own_prefix = tool.name.split_inclusive('_').next().unwrap_or_default();
+        let aimed_at_it = if tool.survives_allow_list { own_prefix } else { "" };
         let check = |rules: &Arc<Rules>| {
             tool.names()
                 .try_for_each(|name| rules.callability.check_sparing(name, arguments, aimed_at_it))

@@ -18,6 +18,8 @@ use crate::protocol::{
 /// The queue of messages on their way to one client.
 pub type Outbox = mpsc::Sender<String>;
 
+const MAX_QUESTIONS: usize = 1024;
+
 type Answer = Result<Object, RpcError>;
 
 pub struct Peer {
@@ -25,6 +27,8 @@ pub struct Peer {
     pub id: ByteString,
     /// Fires when the client can send nothing more.
     pub hung_up: CancellationToken,
+    /// Fires when the client goes on from `initialize`. Until then it must be sent nothing else.
+    pub is_greeted: CancellationToken,
     pub roots_changed: watch::Sender<()>,
     /// As `logging/setLevel` set it.
     pub log_level: Mutex<Option<Level>>,
@@ -64,7 +68,12 @@ impl Peer {
             subscriptions: Mutex::default(),
             push: Mutex::new(push),
             agreement: OnceLock::new(),
-            in_flight: Mutex::default(),
+            // At random, so that an answer meant for an earlier connection fits no question.
+            in_flight: Mutex::new(InFlight {
+                next_serial: rand::random_range(0..1 << 30),
+                ..InFlight::default()
+            }),
+            is_greeted: CancellationToken::new(),
         })
     }
 
@@ -88,7 +97,7 @@ impl Peer {
 
     /// Sends a notification outside any request. A client that doesn't read loses it.
     pub fn notify(&self, method: &'static str, params: &Object) {
-        if let Some(push) = &*self.push.lock() {
+        if let Some(push) = self.push.lock().as_ref().filter(|_| self.is_greeted.is_cancelled()) {
             let _ = push.try_send(encode_notification(method, params));
         }
     }
@@ -101,10 +110,21 @@ impl Peer {
         let outbox = outbox.filter(|outbox| !outbox.is_closed());
         let outbox = outbox.or_else(|| self.push.lock().clone()).ok_or_else(gone)?;
         let (answer, answered) = oneshot::channel();
-        let id = self.in_flight.lock().serial();
-        self.in_flight.lock().questions.insert(id, answer);
+        let id = {
+            let mut in_flight = self.in_flight.lock();
+            if in_flight.questions.len() >= MAX_QUESTIONS {
+                return Err(RpcError::new(
+                    Code::Internal,
+                    "The client has too many questions open",
+                ));
+            }
+            let id = in_flight.serial();
+            in_flight.questions.insert(id, answer);
+            id
+        };
         let _unless_answered = Withdraw { peer: self, outbox: &outbox, id };
         let exchange = async {
+            self.is_greeted.cancelled().await;
             outbox.send(encode_request(id, kind.method(), params)).await.ok()?;
             answered.await.ok()
         };

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bytestring::ByteString;
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 use tokio_util::sync::DropGuard;
 
 use super::{Caller, Outbox, Peer, Principal};
@@ -19,6 +20,8 @@ pub struct Requester {
     /// What the client asked for, if it did.
     pub log_level: Option<Level>,
     pub progress_token: Option<Json>,
+    /// Notified when a server takes back a question that the client is being asked.
+    pub questions_changed: Notify,
     /// Emptied by the response, so that nothing follows it.
     open: Mutex<Open>,
 }
@@ -27,6 +30,17 @@ pub struct Requester {
 struct Open {
     outbox: Option<Outbox>,
     held: Vec<DropGuard>,
+    /// Where several calls share the progress token, how many reports they have made.
+    merged_reports: Option<u64>,
+}
+
+impl Open {
+    /// A client that doesn't read loses notifications, and never holds up a backend.
+    fn notify(&self, method: &'static str, params: &Object) {
+        if let Some(Ok(place)) = self.outbox.as_ref().map(Outbox::try_reserve) {
+            place.send(encode_notification(method, params));
+        }
+    }
 }
 
 /// What shows two requests to be from one client.
@@ -61,7 +75,8 @@ impl Requester {
             capabilities: capabilities.unwrap_or(Json::literal("{}")),
             log_level,
             progress_token: request_meta.remove(meta::PROGRESS_TOKEN).filter(|_| outbox.is_some()),
-            open: Mutex::new(Open { outbox, held: Vec::new() }),
+            questions_changed: Notify::new(),
+            open: Mutex::new(Open { outbox, ..Open::default() }),
         }
     }
 
@@ -84,11 +99,23 @@ impl Requester {
         self.open.lock().outbox.clone()
     }
 
-    /// A client that doesn't read loses notifications, and never holds up a backend.
     pub fn notify(&self, method: &'static str, params: &Object) {
-        if let Some(Ok(place)) = self.open.lock().outbox.as_ref().map(Outbox::try_reserve) {
-            place.send(encode_notification(method, params));
+        self.open.lock().notify(method, params);
+    }
+
+    /// Makes progress count reports from now on, since that of several calls wouldn't always rise.
+    pub fn merge_progress(&self) {
+        self.open.lock().merged_reports.get_or_insert(0);
+    }
+
+    pub fn report_progress(&self, mut params: Object) {
+        let (Some(token), mut open) = (&self.progress_token, self.open.lock()) else { return };
+        if let Some(reports) = &mut open.merged_reports {
+            *reports += 1;
+            params.set("progress", serde_json::Value::from(*reports));
+            params.remove("total");
         }
+        open.notify("notifications/progress", &params.with(meta::PROGRESS_TOKEN, token.clone()));
     }
 
     /// Keeps `guard` until the request ends.

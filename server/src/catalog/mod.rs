@@ -5,7 +5,9 @@ mod names;
 mod offer;
 mod resources;
 mod server;
+mod signature;
 mod snapshot;
+mod stats;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +18,9 @@ pub use offer::{Offer, keyed};
 pub use resources::{Directory, Resources, qualified};
 use scp_filter::rules::Globs;
 pub use server::{Origin, Server};
+pub use signature::{gist, one_line};
 pub use snapshot::{Health, Member, Prompt, Snapshot, Tool};
+pub use stats::{Counter, Stats};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -34,14 +38,22 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    pub fn new(config: &Config) -> Self {
+    pub fn new(config: &Config) -> Result<Self, String> {
+        let is_unusable = |alias: &&String| {
+            !names::is_valid(alias) || alias.starts_with("scp_") || alias.starts_with("tool_tool")
+        };
+        if let Some(alias) = config.tool_aliases.keys().find(is_unusable) {
+            return Err(format!(
+                "the alias {alias:?} must be a letter and then up to 47 letters, digits, _ or -, and not like the hub's own tools"
+            ));
+        }
         let lifetime = Duration::from_secs(config.hub.tool_cache_ttl_secs.into());
-        Self {
-            snapshot: watch::Sender::default(),
+        Ok(Self {
+            snapshot: watch::Sender::new(Snapshot::new(config.tool_aliases.clone())),
             unfiltered: config.filter.unfiltered_tools.clone(),
             lifetime: Some(lifetime).filter(|lifetime| !lifetime.is_zero()),
             patience: config.hub.startup_wait_secs.0,
-        }
+        })
     }
 
     /// Returns the catalog as it is. It can't change while this is held.
@@ -81,9 +93,10 @@ impl Catalog {
     /// Starts the lazy servers that were never listed and may have `name`, or else all of them.
     pub fn wake(&self, name: Option<&str>) {
         self.snapshot.send_if_modified(|snapshot| {
+            let name = name.map(|name| snapshot.canonical(name).to_owned());
             let is_wanted = |member: &&mut Arc<Member>| {
                 member.health == Health::Idle
-                    && name.is_none_or(|name| {
+                    && name.as_ref().is_none_or(|name| {
                         name.starts_with(&names::beginning(&member.server.prefix))
                     })
             };

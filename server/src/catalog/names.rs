@@ -79,6 +79,10 @@ pub fn beginning(prefix: &str) -> String {
     if prefix.is_empty() { String::new() } else { with_letter_first(respelt(prefix)) + "__" }
 }
 
+pub fn is_valid(name: &str) -> bool {
+    name.len() <= MAX_LENGTH && with_letter_first(respelt(name)) == name
+}
+
 fn respelt(name: &str) -> String {
     name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }

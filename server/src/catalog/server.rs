@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::{Catalog, Health};
+use super::{Catalog, Health, Offer};
 use crate::backend::Provider;
 use crate::backoff::Backoff;
 
@@ -28,6 +28,16 @@ pub struct Server {
     pub origin: Origin,
     pub provider: Provider,
     pub filter: bool,
+    pub description: String,
+    pub tags: Vec<String>,
+    pub priority: i32,
+}
+
+impl Server {
+    /// Returns what the operator says it is for, or else what it says itself.
+    pub fn purpose<'a>(&'a self, offer: &'a Offer) -> &'a str {
+        if self.description.is_empty() { &offer.instructions } else { &self.description }
+    }
 }
 
 impl Catalog {
@@ -37,23 +47,23 @@ impl Catalog {
         let (mut backoff, provider) = (Backoff::new(), &server.provider);
         loop {
             let is_listed = self.list(index, &server).await;
-            let due = async {
-                match self.lifetime {
-                    _ if !is_listed => sleep(backoff.next_pause()).await,
-                    Some(lifetime) => {
-                        backoff = Backoff::new();
-                        sleep(lifetime).await;
-                        while provider.is_at_rest() {
-                            sleep(lifetime).await;
-                        }
-                    }
-                    None => std::future::pending().await,
+            let expired = async {
+                let lifetime = self.lifetime.unwrap_or(Duration::MAX);
+                sleep(lifetime).await;
+                while provider.is_at_rest() {
+                    sleep(lifetime).await;
                 }
             };
             let changed = async { tokio::join!(provider.changed(), sleep(REDISCOVERY_PAUSE)) };
-            tokio::select! {
-                () = due => {}
-                _ = changed => {}
+            if is_listed {
+                tokio::select! {
+                    () = expired => {}
+                    _ = changed => {}
+                }
+            }
+            // Also for a server that lists its tools and dies, over and over.
+            if !is_listed || provider.is_down() {
+                sleep(backoff.next_pause()).await;
             }
         }
     }

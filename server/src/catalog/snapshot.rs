@@ -1,13 +1,13 @@
 //! The catalog at one moment.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use scp_filter::rules::Globs;
 use tokio::time::Instant;
 
 use super::names::{self, Claim};
-use super::{Definition, Offer, Origin, Server};
+use super::{Definition, Offer, Origin, Server, Stats};
 use crate::caller::Subject;
 use crate::protocol::Object;
 
@@ -18,12 +18,25 @@ pub struct Tool {
     pub server: Arc<Server>,
     /// Whether its results are kept to a budget.
     pub is_filtered: bool,
+    pub offer: Arc<Offer>,
+    pub stats: Arc<Stats>,
+    line: OnceLock<String>,
 }
 
 impl Tool {
     /// Returns the canonical name.
     pub fn name(&self) -> &str {
         &self.subject.name
+    }
+
+    /// Returns what a search shows of it.
+    pub fn line(&self) -> &str {
+        self.line.get_or_init(|| self.definition.line(self.name()))
+    }
+
+    /// Whether it is one of the tools through which the others are found and called.
+    pub fn is_meta(&self) -> bool {
+        self.server.origin == Origin::Hub && self.name().starts_with("tool_tool")
     }
 }
 
@@ -81,9 +94,13 @@ impl Member {
 
 #[derive(Default)]
 pub struct Snapshot {
+    /// Rises whenever an offer changes.
+    pub version: u64,
     pub tools: BTreeMap<String, Arc<Tool>>,
     pub prompts: BTreeMap<String, Arc<Prompt>>,
     pub members: Vec<Arc<Member>>,
+    /// Further names for tools. A tool's own name comes first.
+    pub aliases: BTreeMap<String, String>,
     /// Until when a request waits for servers that are still starting.
     pub(super) patient_until: Option<Instant>,
     /// How the names begin that servers yet to be tried may claim.
@@ -91,6 +108,18 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    pub(super) fn new(aliases: BTreeMap<String, String>) -> Self {
+        Self { aliases, ..Self::default() }
+    }
+
+    /// Returns the name that `name` stands for.
+    pub fn canonical<'a>(&'a self, name: &'a str) -> &'a str {
+        self.aliases
+            .get(name)
+            .filter(|_| !self.tools.contains_key(name))
+            .map_or(name, |target| target)
+    }
+
     /// Whether each server has been tried, or isn't needed yet.
     pub fn is_settled(&self) -> bool {
         self.awaited_prefixes.is_empty()
@@ -98,8 +127,12 @@ impl Snapshot {
 
     /// Whether the tool's name is its own for good, whichever server connects next.
     pub fn has_final_name(&self, tool: &Tool) -> bool {
-        tool.server.origin != Origin::Backend
-            || !self.awaited_prefixes.iter().any(|prefix| tool.name().starts_with(prefix))
+        tool.server.origin != Origin::Backend || self.is_final(tool.name())
+    }
+
+    /// Whether no server that is still starting could claim this name.
+    pub fn is_final(&self, name: &str) -> bool {
+        !self.awaited_prefixes.iter().any(|prefix| name.starts_with(prefix))
     }
 
     pub(super) fn note_who_is_awaited(&mut self) {
@@ -112,14 +145,24 @@ impl Snapshot {
     pub(super) fn rename(&mut self, unfiltered: &Globs) {
         let tools =
             named(&self.members, |offer| offer.tools.iter().map(|tool| (&*tool.name, tool)));
-        let tools = tools.map(|(mut subject, member, definition)| {
+        let tools = tools.map(|(subject, member, definition)| {
             let (server, is_own) = (member.server.clone(), member.server.origin == Origin::Hub);
-            subject.survives_allow_list = is_own && definition.is_read_only();
-            let is_filtered = is_own || (server.filter && !unfiltered.matches(&subject.name));
-            (
-                subject.name.clone(),
-                Arc::new(Tool { subject, definition: definition.clone(), server, is_filtered }),
-            )
+            let tool = Tool {
+                is_filtered: is_own || (server.filter && !unfiltered.matches(&subject.name)),
+                stats: self
+                    .tools
+                    .get(&subject.name)
+                    .map(|known| known.stats.clone())
+                    .unwrap_or_default(),
+                subject,
+                definition: definition.clone(),
+                server,
+                offer: member.offer.clone(),
+                line: OnceLock::new(),
+            };
+            let survives_allow_list = tool.is_meta() || (is_own && definition.is_read_only());
+            let tool = Tool { subject: Subject { survives_allow_list, ..tool.subject }, ..tool };
+            (tool.name().to_owned(), Arc::new(tool))
         });
         self.tools = tools.collect();
         let prompts = named(&self.members, |offer| {
@@ -133,6 +176,7 @@ impl Snapshot {
             )
         });
         self.prompts = prompts.collect();
+        self.version += 1;
     }
 }
 

@@ -6,15 +6,12 @@ use std::process::ExitCode;
 use anyhow::{Context, anyhow, bail};
 use clap::Args;
 use scp_filter::Part;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::client::{Client, remote_hub};
 use super::{Sources, printable, stop_signal};
 use crate::Auth;
 use crate::protocol::{Json, Object, ToolResult, clipped};
-
-/// How many names to offer when a tool is unknown.
-const SUGGESTIONS: usize = 30;
 
 /// With --config or --files, a hub is started for this one call. Otherwise it goes to the hub that
 /// is running, where scp_get_more can then fetch the rest.
@@ -70,20 +67,34 @@ impl Call {
     }
 
     async fn call(&self, client: &Client) -> anyhow::Result<ToolResult> {
-        let listed = client.ask("tools/list", &Object::default()).await?;
-        let tools: Vec<Value> =
-            listed.get("tools").map(Json::decode).transpose()?.unwrap_or_default();
-        let Some(tool) = tools.iter().find(|tool| tool["name"] == self.tool) else {
-            let mut names: Vec<_> = tools.iter().filter_map(|tool| tool["name"].as_str()).collect();
-            names.sort_by_key(|name| !name.contains(&self.tool));
-            let more = if names.len() > SUGGESTIONS { ", …" } else { "" };
-            names.truncate(SUGGESTIONS);
-            bail!("Unknown tool: {}. The hub has {}{more}", self.tool, names.join(", "));
-        };
-        let arguments = self.arguments(&tool["inputSchema"]["properties"])?;
-        let params =
-            Object::default().with("name", Json::string(&self.tool)).with("arguments", arguments);
-        client.ask("tools/call", &params).await.map(ToolResult::from_members)
+        let arguments = self.arguments(&self.properties(client).await.unwrap_or_default())?;
+        match call(client, &self.tool, arguments.into()).await {
+            Err(error) if error.to_string().starts_with("Unknown tool") => {
+                // The meta tool's answer to the same name has suggestions.
+                let asked = json!({ "mode": "describe", "tool_name": self.tool });
+                let answer = call(client, "tool_tool", asked.into())
+                    .await
+                    .ok()
+                    .map(|result| result.content().joined());
+                let answer: Option<Value> =
+                    answer.map(|text| text.parse().unwrap_or(Value::String(text)));
+                match answer {
+                    Some(Value::String(reason)) => {
+                        bail!("{}", reason.replace("mode=list", "`tool_tool mode=list query=…`"))
+                    }
+                    Some(tool) => bail!("{error}. Did you mean {}?", tool["name"]),
+                    None => Err(error),
+                }
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Returns the tool's parameters, listed or not, unless the hub hides the tool that tells them.
+    async fn properties(&self, client: &Client) -> Option<Value> {
+        let asked = json!({ "tool_name": self.tool, "_scp": { "max_tokens": 20_000 } });
+        let schema = call(client, "scp_schema", asked.into()).await.ok()?.content().joined();
+        schema.parse::<Value>().ok()?.get_mut("properties").map(Value::take)
     }
 
     fn arguments(&self, properties: &Value) -> anyhow::Result<Object> {
@@ -149,4 +160,9 @@ impl Call {
         }
         stdout.flush()
     }
+}
+
+async fn call(client: &Client, tool: &str, arguments: Json) -> anyhow::Result<ToolResult> {
+    let params = Object::default().with("name", Json::string(tool)).with("arguments", arguments);
+    client.ask("tools/call", &params).await.map(ToolResult::from_members)
 }

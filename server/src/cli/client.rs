@@ -7,7 +7,7 @@ use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
 
 use super::variable;
-use crate::backend::upstream::Remote;
+use crate::backend::remote::Remote;
 use crate::protocol::http::PROTOCOL_VERSION;
 use crate::protocol::{Message, Object, Revision, encode_request};
 use crate::transport::PATH;

@@ -70,7 +70,7 @@ impl Sources {
     }
 
     fn builder(&self, config: Config) -> anyhow::Result<HubBuilder> {
-        let builder = Hub::builder().config(config);
+        let builder = Hub::builder().config(config.with_embeddings());
         let Some(folder) = &self.files else { return Ok(builder) };
         let files = Files::open(folder)
             .with_context(|| format!("can't serve --files {}", folder.display()))?;

@@ -8,12 +8,12 @@ use anyhow::{anyhow, bail};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_tungstenite::tungstenite::Message as Frame;
 use tokio_util::codec::FramedRead;
 
 use super::client::{remote_hub, why_refused};
-use crate::backend::upstream::{Remote, Socket};
+use crate::backend::remote::{Remote, Socket};
 use crate::backoff::Backoff;
 use crate::caller::{ClientFilters, Source};
 use crate::config::Limits;
@@ -51,6 +51,7 @@ pub async fn run(address: &str) -> anyhow::Result<()> {
         output,
         in_flight: HashMap::new(),
         standing: BTreeMap::new(),
+        questions: Vec::new(),
         held: None,
     };
     let write =
@@ -89,6 +90,8 @@ struct Relay {
     in_flight: HashMap<String, usize>,
     /// The messages that set the connection up, in the order in which a new one needs them.
     standing: BTreeMap<(u8, String), String>,
+    /// The ids of the hub's requests that the client hasn't answered.
+    questions: Vec<Json>,
     /// A line that waits for the connection.
     held: Option<Sent>,
 }
@@ -97,29 +100,15 @@ impl Relay {
     async fn run(mut self) -> anyhow::Result<()> {
         let (mut backoff, mut last_cause) = (Backoff::new(), None);
         loop {
-            let cause = match self.remote.websocket(usize::MAX).await {
-                Ok(Ok(socket)) => match self.carry(socket).await {
+            let cause = match timeout(PATIENCE, self.connect())
+                .await
+                .unwrap_or(Ok(Err("it doesn't answer".into())))?
+            {
+                Ok(socket) => match self.carry(socket).await {
                     Ok(()) => return Ok(()),
-                    Err(cause) => {
-                        let lost = format!(
-                            "The connection to the hub was lost, so the request may or may not have taken effect: {cause}"
-                        );
-                        for (id, count) in std::mem::take(&mut self.in_flight) {
-                            for _ in 0..count {
-                                self.fail(&id.parse()?, &lost).await;
-                            }
-                        }
-                        cause.to_string()
-                    }
+                    Err(cause) => self.give_up_on_connection(cause.to_string()).await?,
                 },
-                Ok(Err(response)) if response.status().is_server_error() => {
-                    why_refused(response).await
-                }
-                // Trying again won't mend a token, a filter or a path.
-                Ok(Err(response)) => {
-                    bail!("the hub refused the connection: {}", why_refused(response).await)
-                }
-                Err(failure) => failure.to_string(),
+                Err(cause) => cause,
             };
             if last_cause.replace(cause.clone()).as_ref() != Some(&cause) {
                 tracing::warn!(cause, "no connection to the hub; trying again");
@@ -128,6 +117,42 @@ impl Relay {
                 return Ok(());
             }
         }
+    }
+
+    /// Returns the socket, or why there is none for now.
+    async fn connect(&self) -> anyhow::Result<Result<Socket, String>> {
+        Ok(match self.remote.websocket(usize::MAX).await {
+            Ok(Ok(socket)) => Ok(socket),
+            Ok(Err(response)) if response.status().is_server_error() => {
+                Err(why_refused(response).await)
+            }
+            // Trying again won't mend a token, a filter or a path.
+            Ok(Err(response)) => {
+                bail!("the hub refused the connection: {}", why_refused(response).await)
+            }
+            Err(failure) => Err(failure.to_string()),
+        })
+    }
+
+    /// Ends all that was in flight either way, and returns `cause`.
+    async fn give_up_on_connection(&mut self, cause: String) -> anyhow::Result<String> {
+        for id in std::mem::take(&mut self.questions) {
+            self.output
+                .send(encode_notification(
+                    "notifications/cancelled",
+                    &Object::default().with("requestId", id),
+                ))
+                .await?;
+        }
+        let lost = format!(
+            "The connection to the hub was lost, so the request may or may not have taken effect: {cause}"
+        );
+        for (id, count) in std::mem::take(&mut self.in_flight) {
+            for _ in 0..count {
+                self.fail(&id.parse()?, &lost).await;
+            }
+        }
+        Ok(cause)
     }
 
     /// Turns away what has waited too long. Returns whether the client is still there.
@@ -210,6 +235,10 @@ impl Relay {
                     *self.in_flight.entry(request.id.to_string()).or_default() += 1;
                     self.note_setup(&request);
                 }
+                Message::Response { id, .. } => self.questions.retain(|question| *question != id),
+                Message::Notification { method, .. } if method == "notifications/initialized" => {
+                    self.standing.insert((0, method), String::from_utf8_lossy(line).into_owned());
+                }
                 Message::Notification { method, params } if method == "notifications/cancelled" => {
                     params.get("requestId").inspect(|id| self.settle(id));
                 }
@@ -238,9 +267,15 @@ impl Relay {
     fn note_received(&mut self, line: Bytes) -> bool {
         let mut is_for_client = true;
         for message in messages(&line) {
-            if let Message::Response { id, .. } = message {
-                is_for_client = id.text().as_deref() != Some(REPEATED);
-                self.settle(&id);
+            match message {
+                Message::Response { id, .. } => {
+                    is_for_client = id.text().as_deref() != Some(REPEATED);
+                    self.settle(&id);
+                }
+                Message::Request(question) => self.questions.push(question.id),
+                Message::Notification { params, .. } => {
+                    self.questions.retain(|id| Some(id) != params.get("requestId"))
+                }
             }
         }
         is_for_client

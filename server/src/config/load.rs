@@ -15,15 +15,17 @@ use super::Config;
 pub struct ConfigError(String);
 
 impl Config {
-    /// Reads a TOML file. A relative `cwd` in it starts from the file's folder.
+    /// Reads a TOML file. A relative folder in it starts from the file's folder.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let path = path.as_ref();
         let text = std::fs::read_to_string(path)
             .map_err(|error| ConfigError(format!("can't read {}: {error}", path.display())))?;
         let mut config = parse(&text, &path.display().to_string())?;
         let folder = path.parent().unwrap_or(path);
-        for cwd in config.servers.iter_mut().filter_map(|server| server.cwd.as_mut()) {
-            *cwd = folder.join(&*cwd);
+        let embedding = &mut config.filter.embedding;
+        let cwds = config.servers.iter_mut().map(|server| &mut server.cwd);
+        for path in cwds.chain([&mut embedding.model_path, &mut embedding.cache_path]).flatten() {
+            *path = folder.join(&*path);
         }
         Ok(config)
     }

@@ -4,7 +4,9 @@ mod auth;
 mod guards;
 mod load;
 mod server;
+mod tools;
 
+use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
@@ -14,10 +16,12 @@ pub use auth::{Auth, Profile};
 pub(crate) use guards::{BreakerSection, CacheSection, RetryOn, RetrySection};
 pub use load::ConfigError;
 use scp_filter::Budget;
+use scp_filter::rank::Engine;
 use scp_filter::rules::Globs;
 use serde::Deserialize;
 pub use server::ServerConfig;
 pub(crate) use server::{Address, Sharing};
+pub(crate) use tools::{EmbeddingSection, ExposureSection, IndexSection, Mode};
 
 /// A hub's settings: [load](Config::load) them from `scp.toml`, or parse them from a string.
 ///
@@ -31,7 +35,19 @@ pub struct Config {
     pub(crate) hub: HubSection,
     pub(crate) admin: AdminSection,
     pub(crate) filter: FilterSection,
+    pub(crate) tool_index: IndexSection,
+    pub(crate) tool_aliases: BTreeMap<String, String>,
     pub(crate) servers: Vec<ServerConfig>,
+}
+
+impl Config {
+    /// Ranks by meaning too, wherever the config names no engine, as the binary does. Unless
+    /// `[filter.embedding]` says otherwise, that downloads a model of 23 MB once.
+    pub fn with_embeddings(mut self) -> Self {
+        self.tool_index.engine.get_or_insert(Engine::Embedding);
+        self.filter.relevance_engine.get_or_insert(Engine::Embedding);
+        self
+    }
 }
 
 /// A time that is neither zero nor long enough to overflow a clock.
@@ -72,6 +88,7 @@ pub(crate) struct HubSection {
     pub session_timeout_secs: Seconds,
     pub fanout_timeout_secs: Seconds,
     pub tool_cache_ttl_secs: u32,
+    pub max_batch_size: Limit,
     pub startup_wait_secs: Seconds,
     pub shutdown_timeout_secs: Seconds,
     pub auth: AuthSection,
@@ -89,6 +106,7 @@ impl Default for HubSection {
             session_timeout_secs: Seconds::of(3600),
             fanout_timeout_secs: Seconds::of(300),
             tool_cache_ttl_secs: 300,
+            max_batch_size: Limit(10),
             startup_wait_secs: Seconds::of(10),
             shutdown_timeout_secs: Seconds::of(30),
             auth: AuthSection::default(),
@@ -103,11 +121,16 @@ impl Default for HubSection {
 pub(crate) struct Defaults {
     pub request_token_budget: Budget,
     pub token_budget_per_session: Option<Limit>,
+    pub exposure: ExposureSection,
 }
 
 impl Default for Defaults {
     fn default() -> Self {
-        Self { request_token_budget: Budget::at_least(4000), token_budget_per_session: None }
+        Self {
+            request_token_budget: Budget::at_least(4000),
+            token_budget_per_session: None,
+            exposure: ExposureSection::default(),
+        }
     }
 }
 
@@ -155,6 +178,8 @@ pub(crate) struct FilterSection {
     pub short_circuit_below_tokens: Budget,
     pub dedup: Dedup,
     pub unfiltered_tools: Globs,
+    pub relevance_engine: Option<Engine>,
+    pub embedding: EmbeddingSection,
 }
 
 impl Default for FilterSection {
@@ -164,6 +189,8 @@ impl Default for FilterSection {
             short_circuit_below_tokens: Budget::at_least(500),
             dedup: Dedup::Explicit,
             unfiltered_tools: Globs::default(),
+            relevance_engine: None,
+            embedding: EmbeddingSection::default(),
         }
     }
 }

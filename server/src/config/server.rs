@@ -42,6 +42,10 @@ pub struct ServerConfig {
     pub(crate) enabled: bool,
     pub(crate) filter: bool,
     pub(crate) name_prefix: Option<String>,
+    #[serde(alias = "label")]
+    pub(crate) description: String,
+    pub(crate) tags: Vec<String>,
+    pub(crate) priority: i32,
     pub(crate) sharing: Sharing,
     pub(crate) pool_size: Limit,
     pub(crate) share_across_principals: bool,
@@ -138,6 +142,12 @@ impl ServerConfig {
         self
     }
 
+    /// Says what the server is for, to help the model find its tools.
+    pub fn description(mut self, description: impl Into<String>) -> Self {
+        self.description = description.into();
+        self
+    }
+
     /// Lets all principals use one connection. Choose it only for a server that keeps no state.
     pub fn share_across_principals(mut self) -> Self {
         self.share_across_principals = true;
@@ -159,6 +169,9 @@ impl ServerConfig {
             enabled: true,
             filter: true,
             name_prefix: None,
+            description: String::new(),
+            tags: Vec::new(),
+            priority: 0,
             sharing: Sharing::Shared,
             pool_size: Limit(3),
             share_across_principals: false,

@@ -4,33 +4,38 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use scp_filter::{Budget, Fitted, Query, Retrieval, tokens};
+use scp_filter::{Budget, Document, Fitted, Query, Retrieval, tokens};
 use tokio::sync::Semaphore;
-use tokio::task::JoinError;
 
 use super::builtin::GET_MORE;
-use super::hints::{self, Hints};
-use crate::caller::{Caller, MaxTokens, Requester};
+use super::call::Call;
+use super::hints;
+use crate::caller::{Caller, MaxTokens, Requester, Subject};
 use crate::catalog::{Origin, Tool};
 use crate::config::Config;
-use crate::protocol::{Json, RpcError, ToolResult};
+use crate::protocol::{Code, Json, RpcError, ToolResult};
 use crate::store::{Conversation, Conversations, RequestId, Results, StoredResult};
 
 pub struct Budgets {
-    pub results: Arc<Results>,
+    pub fitter: Arc<Fitter>,
     pub conversations: Conversations,
     /// Absent if the filter is off.
     default: Option<Budget>,
     workers: Arc<Semaphore>,
 }
 
-/// A result's call, and who gets it.
+/// A result, its call, and who gets it.
 pub struct Delivery {
+    pub result: ToolResult,
+    /// Absent if it passes untouched.
+    pub budget: Option<Budget>,
     pub requester: Arc<Requester>,
     pub conversation: Arc<Conversation>,
     pub tool: Arc<Tool>,
     pub arguments: Json,
     pub intent: String,
+    /// What else the result tells of.
+    pub mentions: Vec<Subject>,
 }
 
 impl Budgets {
@@ -38,7 +43,9 @@ impl Budgets {
         // More than the cores, so that one huge result doesn't make every other wait.
         let workers = 2 * std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         Self {
-            results: Arc::new(Results::new(config.hub.limits.stored_result_bytes.0)),
+            fitter: Arc::new(Fitter {
+                results: Results::new(config.hub.limits.stored_result_bytes.0),
+            }),
             conversations: Conversations::new(config),
             default: config.filter.enabled.then_some(config.hub.defaults.request_token_budget),
             workers: Arc::new(Semaphore::new(workers)),
@@ -55,12 +62,17 @@ impl Budgets {
     }
 
     /// A model may ask for more than the hub's default, but not for more than its client has set.
-    pub fn of_call(&self, caller: &Caller, tool: &Tool, hints: &Hints) -> Option<Budget> {
-        let usual = self.of_caller(caller).filter(|_| tool.is_filtered)?;
-        Some(match (hints.max_tokens, caller.filters.max_tokens) {
-            (Some(asked), Some(MaxTokens::Tokens(ceiling))) => asked.min(ceiling),
-            (asked, _) => asked.unwrap_or(usual),
-        })
+    pub fn of_call(&self, caller: &Caller, call: &Call) -> Option<Budget> {
+        let usual = self.of_caller(caller).filter(|_| call.tool.is_filtered)?;
+        Some(
+            match (
+                call.hints.as_ref().ok().and_then(|hints| hints.max_tokens),
+                caller.filters.max_tokens,
+            ) {
+                (Some(asked), Some(MaxTokens::Tokens(ceiling))) => asked.min(ceiling),
+                (asked, _) => asked.unwrap_or(usual),
+            },
+        )
     }
 
     /// Whether a backend's error surely fits as it is, in which case it is counted.
@@ -76,16 +88,12 @@ impl Budgets {
         })
     }
 
-    pub async fn deliver(
-        &self,
-        result: ToolResult,
-        budget: Option<Budget>,
-        delivery: Delivery,
-    ) -> Result<ToolResult, JoinError> {
+    pub async fn deliver(&self, delivery: Delivery) -> Result<ToolResult, RpcError> {
+        let Delivery { result, budget, conversation, .. } = &delivery;
+        let Conversation { ledger, delivered, .. } = &**conversation;
         if result.is_fitted {
-            return Ok(result);
+            return Ok(delivery.result);
         }
-        let Conversation { ledger, delivered, .. } = &*delivery.conversation;
         let bytes = result.counted_bytes();
         let needs_count = |budget: &Budget| {
             bytes > budget.tokens()
@@ -94,74 +102,105 @@ impl Budgets {
         };
         let Some(budget) = budget.filter(needs_count) else {
             ledger.record(tokens::estimate(bytes));
-            return Ok(result);
+            return Ok(delivery.whole(tokens::estimate(bytes)));
         };
-        let results = self.results.clone();
-        self.off_thread(move || {
-            delivery
-                .conversation
-                .ledger
-                .spend(budget, |granted| delivery.fit(result, granted, &results))
-        })
-        .await
+        let (fitter, ledger) = (self.fitter.clone(), ledger.clone());
+        self.off_thread(move || ledger.spend(budget, |granted| fitter.fit(delivery, granted))).await
     }
 
     /// Runs counting and ranking where they can't hold up other clients' small calls.
     pub async fn off_thread<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> T + Send + 'static,
-    ) -> Result<T, JoinError> {
+    ) -> Result<T, RpcError> {
         let turn = self.workers.clone().acquire_owned().await;
-        tokio::task::spawn_blocking(move || (work(), turn).0).await
+        let outcome = tokio::task::spawn_blocking(move || (work(), turn).0).await;
+        outcome.map_err(|cause| {
+            RpcError::new(Code::Internal, format!("The tool ran, but its result was lost: {cause}"))
+        })
     }
 }
 
-impl Delivery {
+/// The part of the work that blocks.
+pub struct Fitter {
+    pub results: Results,
+}
+
+impl Fitter {
     /// Returns the result to send, with its size.
-    fn fit(
-        &self,
-        mut result: ToolResult,
-        budget: Budget,
-        results: &Results,
-    ) -> (ToolResult, usize) {
-        let read_only = self.tool.definition.is_read_only();
-        let id = RequestId::new(read_only);
+    pub fn fit(&self, mut delivery: Delivery, budget: Budget) -> (ToolResult, usize) {
+        let Delivery { requester, conversation, tool, result, .. } = &delivery;
+        let id = RequestId::new(tool.definition.is_read_only() || tool.is_meta());
         let context =
-            hints::topic("", &self.arguments) + " " + &self.conversation.recent_topics().join(" ");
+            hints::topic("", &delivery.arguments) + " " + &conversation.recent_topics().join(" ");
         let request = scp_filter::Request {
             request_id: &id.0,
             budget,
-            query: Query { intent: &self.intent, context: &context },
-            retrieval: match self.requester.caller.filters.denies(GET_MORE) {
+            query: Query { intent: &delivery.intent, context: &context },
+            retrieval: match requester.caller.filters.denies(GET_MORE) {
                 false => Retrieval::GetMore,
-                true if read_only => Retrieval::CallAgain,
+                true if id.is_of_read_only_call() => Retrieval::CallAgain,
                 true => Retrieval::Unavailable,
             },
-            log: self.conversation.delivered.as_ref().filter(|_| self.may_withhold(&result)),
+            log: conversation.delivered.as_ref().filter(|_| delivery.may_withhold()),
         };
         let fitted = scp_filter::fit(&result.content(), &request);
         let tokens = fitted.tokens();
         match fitted {
             Fitted::Whole { .. } => {}
-            Fitted::TextOnly { addition, .. } => result.drop_structured(addition),
+            Fitted::TextOnly { addition, .. } => delivery.result.drop_structured(addition),
             Fitted::Trimmed { view, document } => {
-                self.conversation.chunks_stored.fetch_add(document.chunk_count(), Relaxed);
-                self.conversation.chunks_fetched.fetch_add(view.chunks, Relaxed);
-                result.replace_text(view.text, &id.0, None);
-                let stored = StoredResult {
-                    document,
-                    tool: self.tool.subject.clone(),
-                    arguments: self.arguments.detached(),
-                };
-                results.insert(&self.requester.caller.principal, id, stored);
+                conversation.chunks_fetched.fetch_add(view.chunks, Relaxed);
+                delivery.result.replace_text(view.text, &id.0, None);
+                return (self.store(delivery, id, document, tokens), tokens);
             }
         }
-        (result, tokens)
+        (delivery.whole(tokens), tokens)
+    }
+
+    /// Stores all of a result's text, and returns its other blocks with the id to fetch it by.
+    pub fn set_aside(&self, mut delivery: Delivery) -> (ToolResult, String) {
+        let id = RequestId::new(delivery.tool.definition.is_read_only());
+        let (document, name) = (Document::new(delivery.result.content().joined()), id.0.clone());
+        delivery.result.replace_text(String::new(), &name, None);
+        delivery.result.set_blocks(|mut blocks| blocks.split_off(1));
+        (self.store(delivery, id, document, 0), name)
+    }
+
+    fn store(
+        &self,
+        delivery: Delivery,
+        id: RequestId,
+        document: Document,
+        delivered: usize,
+    ) -> ToolResult {
+        let Delivery { result, requester, conversation, tool, arguments, mentions, .. } = delivery;
+        conversation.chunks_stored.fetch_add(document.chunk_count(), Relaxed);
+        tool.stats
+            .tokens_received
+            .add(document.estimated_tokens(document.text().len()).max(delivered));
+        tool.stats.tokens_delivered.add(delivered);
+        let stored = StoredResult {
+            document,
+            tool: tool.subject.clone(),
+            arguments: arguments.detached(),
+            mentions,
+        };
+        self.results.insert(&requester.caller.principal, id, stored);
+        result
+    }
+}
+
+impl Delivery {
+    pub fn whole(self, tokens: usize) -> ToolResult {
+        self.tool.stats.tokens_received.add(tokens);
+        self.tool.stats.tokens_delivered.add(tokens);
+        self.result
     }
 
     /// A repeated failure is news, and a repeat that can't be fetched would be lost.
-    fn may_withhold(&self, result: &ToolResult) -> bool {
-        !result.is_error()
+    fn may_withhold(&self) -> bool {
+        !self.result.is_error()
             && self.tool.server.origin != Origin::Hub
             && !self.requester.caller.filters.denies(GET_MORE)
     }

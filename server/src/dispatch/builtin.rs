@@ -21,6 +21,7 @@ use crate::store::RequestId;
 use crate::{State, tool};
 
 pub const GET_MORE: &str = "scp_get_more";
+pub const SCHEMA: &str = "scp_schema";
 
 pub fn own_tools(dispatcher: &Arc<Dispatcher>) -> Result<LocalTools, String> {
     let mut states = States::new();
@@ -95,6 +96,7 @@ async fn scp_get_more(
     let id = RequestId(wanted.request_id.trim().to_owned());
     let stored = hub
         .budgets
+        .fitter
         .results
         .get(&caller.principal, &id)
         .filter(|stored| gate::may_fetch(caller, stored));
@@ -104,6 +106,7 @@ async fn scp_get_more(
     })?;
 
     let conversation = hub.budgets.conversations.of(caller);
+    let source = hub.catalog.current().tools.get(&stored.tool.name).cloned();
     let page = hub.budgets.off_thread(move || {
         let selector = wanted.selector()?;
         let limit = wanted.limit.and_then(NonZeroUsize::new);
@@ -123,11 +126,28 @@ async fn scp_get_more(
         let view = view
             .map_err(|error| format!("Invalid arguments: {}", clipped(&error.to_string(), 400)))?;
         conversation.chunks_fetched.fetch_add(view.chunks, Relaxed);
+        source.inspect(|tool| tool.stats.tokens_fetched_later.add(view.tokens));
         let mut page = ToolResult::blocks([]);
         page.replace_text(view.text, &id.0, view.next_offset);
         Ok(ToolResult { is_fitted: true, ..page })
     });
     page.await.map_err(|error| error.to_string())?
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Schema {
+    tool_name: String,
+}
+
+/// Get a tool's whole input schema. Do so before calling one that is listed without parameters.
+#[tool(group = "scp::hub", read_only)]
+async fn scp_schema(
+    Core(hub): Core,
+    caller: Caller,
+    Schema { tool_name }: Schema,
+) -> Result<String, String> {
+    Ok(hub.find_by_any_name(&caller, &tool_name, None).await?.definition.input_schema.to_string())
 }
 
 /// Show the hub's version, and its servers with their state and number of tools.

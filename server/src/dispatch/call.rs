@@ -1,9 +1,8 @@
 //! `tools/call`: the one path from a client's request to a backend and back.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use scp_filter::Budget;
 use serde_json::json;
 
 use super::budget::Delivery;
@@ -13,7 +12,30 @@ use super::{Dispatcher, HookedCall, Mirrored, gate};
 use crate::backend::{Context, Failure};
 use crate::caller::{Caller, Requester};
 use crate::catalog::{Origin, Snapshot, Tool};
-use crate::protocol::{Code, Json, Object, Request, RpcError, ToolResult, clipped, input, mirror};
+use crate::protocol::{Json, Object, Request, RpcError, ToolResult, clipped, input, mirror};
+
+const SIGNATURE_TOKENS: usize = 200;
+
+/// A call to a tool that the caller can see, however it was named.
+pub(super) struct Call {
+    pub tool: Arc<Tool>,
+    /// Without the hints.
+    pub arguments: Json,
+    pub hints: Result<Hints, String>,
+    /// Whether it came through a meta tool, where a backend's error is for the model to read.
+    pub is_inner: bool,
+}
+
+impl Call {
+    pub fn new(tool: Arc<Tool>, mut arguments: Json) -> Self {
+        Self { hints: Hints::take(&mut arguments), tool, arguments, is_inner: false }
+    }
+
+    pub fn admit(&self, caller: &Caller) -> Result<Permit<'_>, Refused> {
+        let hints = self.hints.as_ref().map_err(|reason| Refused::Hints(reason.clone()))?;
+        gate::admit(caller, &self.tool, &self.arguments, hints)
+    }
+}
 
 impl Dispatcher {
     pub(super) async fn call_tool(
@@ -22,84 +44,133 @@ impl Dispatcher {
         requester: &Arc<Requester>,
         mirrored: Option<&Mirrored>,
     ) -> Result<Object, RpcError> {
-        let caller = &requester.caller;
-        let mut arguments = arguments_of(&request.params)?;
-        let tool = self.resolve(caller, &request.params.required("name")?).await?;
-        mirrored.map(|mirrored| check_mirrored(mirrored, &tool, &arguments)).transpose()?;
-        let (hints, unreadable) = match Hints::take(&mut arguments) {
-            Ok(hints) => (hints, None),
-            Err(reason) => (Hints::default(), Some(Refused::Hints(reason))),
+        let arguments = arguments_of(&request.params)?;
+        let tool = self.resolve(&requester.caller, &request.params.required("name")?).await?;
+        mirrored
+            .map(|mirrored| self.check_mirrored(mirrored, &tool, &arguments, requester))
+            .transpose()?;
+        let call = Call::new(tool, arguments);
+        let delivery = match call.tool.is_meta() {
+            true => Box::pin(self.run_meta(call, request, requester)).await?,
+            false => self.execute(call, request, requester).await?,
         };
-        let budget = self.budgets.of_call(caller, &tool, &hints);
+        self.budgets.deliver(delivery).await.map(|result| result.members)
+    }
 
-        let admitted =
-            unreadable.map_or_else(|| gate::admit(caller, &tool, &arguments, &hints), Err);
-        let mut result = match admitted {
-            Ok(permit) => {
-                let call = HookedCall {
-                    requester: requester.clone(),
-                    tool: tool.clone(),
-                    arguments: arguments.clone(),
-                };
-                self.forward(permit, call, request, budget).await?
-            }
+    /// Takes a call through the gate to its result, which is yet to be fitted.
+    pub(super) async fn execute(
+        &self,
+        call: Call,
+        request: &Request,
+        requester: &Arc<Requester>,
+    ) -> Result<Delivery, RpcError> {
+        let (caller, tool) = (&requester.caller, &call.tool);
+        let mut result = match call.admit(caller) {
+            Ok(permit) => self.forward(permit, &call, request, requester).await?,
             Err(refused) => ToolResult::error(refused.to_string()),
         };
-        if input::is_required(&result.members) {
-            return Ok(result.members);
-        }
-        self.qualify_links(&mut result, &tool, caller);
-        result.adapt_to(requester.revision);
+        self.qualify_links(&mut result, tool, caller);
+        let delivery = self.delivery(result, call, requester);
+        delivery.conversation.note(|| hints::topic(&delivery.intent, &delivery.arguments));
+        self.note_use(&delivery);
+        Ok(delivery)
+    }
 
-        let conversation = self.budgets.conversations.of(caller);
-        conversation.note(|| hints::topic(&hints.intent, &arguments));
-        let delivery = Delivery {
+    pub(super) fn delivery(
+        &self,
+        mut result: ToolResult,
+        call: Call,
+        requester: &Arc<Requester>,
+    ) -> Delivery {
+        result.adapt_to(requester.revision);
+        Delivery {
+            result,
+            budget: self.budgets.of_call(&requester.caller, &call),
+            conversation: self.budgets.conversations.of(&requester.caller),
             requester: requester.clone(),
-            conversation,
-            tool,
-            arguments,
-            intent: hints.intent,
-        };
-        let delivered = self.budgets.deliver(result, budget, delivery).await;
-        delivered.map(|result| result.members).map_err(|cause| {
-            RpcError::new(Code::Internal, format!("The tool ran, but its result was lost: {cause}"))
-        })
+            tool: call.tool,
+            arguments: call.arguments,
+            intent: call.hints.unwrap_or_default().intent,
+            mentions: Vec::new(),
+        }
     }
 
     /// Sends an admitted call through the hooks to its backend.
     async fn forward(
         &self,
         permit: Permit<'_>,
-        mut call: HookedCall,
+        call: &Call,
         request: &Request,
-        budget: Option<Budget>,
+        requester: &Arc<Requester>,
     ) -> Result<ToolResult, RpcError> {
-        let hooks = if call.tool.server.origin == Origin::Hub { &[] } else { &self.hooks[..] };
-        if let Err(reason) = call.before(hooks).await {
+        let Call { tool, arguments, .. } = call;
+        let hooks = if tool.server.origin == Origin::Hub { &[] } else { &self.hooks[..] };
+        let mut hooked = HookedCall {
+            requester: requester.clone(),
+            tool: tool.clone(),
+            arguments: arguments.clone(),
+        };
+        if let Err(reason) = hooked.before(hooks).await {
             return Ok(ToolResult::error(reason));
         }
-        let context = Context::new(&call.requester, budget);
-        let mut result = match permit.send(call.arguments.clone(), request, context).await {
-            Ok(result) if input::is_required(&result) => {
-                return Ok(ToolResult::from_members(input::interim_part(result)));
+        let (budget, started) = (self.budgets.of_call(&requester.caller, call), Instant::now());
+        let outcome =
+            permit.send(hooked.arguments.clone(), request, Context::new(requester, budget)).await;
+        let outcome = match outcome {
+            Ok(result) if input::is_required(&result) => return Ok(ToolResult::interim(result)),
+            outcome => outcome
+                .map(ToolResult::from_members)
+                .map_err(|failure| with_signature_in_error(failure, call)),
+        };
+        tool.stats.calls.add(1);
+        tool.stats.microseconds.add(started.elapsed().as_micros());
+        tool.stats.errors.add(outcome.as_ref().map_or(true, ToolResult::is_error));
+        let mut result = match outcome {
+            Ok(mut result) => {
+                if let Some(advice) = result.is_error().then(|| expected_signature(call)).flatten()
+                {
+                    result.add_text(advice);
+                }
+                result
             }
-            Ok(result) => ToolResult::from_members(result),
-            // A hook sees only results, so with one, only what a client acts on stays an error.
+            // Hooks and models see only results, so for them only what a client acts on stays an
+            // error.
             Err(Failure::Refused(error))
-                if (hooks.is_empty()
-                    || error.is(Code::MissingCapability)
-                    || error.is(Code::UrlElicitationRequired))
-                    && self.budgets.admit_error(call.caller(), budget, &error) =>
+                if ((hooks.is_empty() && !call.is_inner) || error.is_for_client())
+                    && self.budgets.admit_error(&requester.caller, budget, &error) =>
             {
                 return Err(error);
             }
-            Err(failure) => failure_result(failure, &call.tool),
+            Err(failure) => failure_result(failure, tool),
         };
-        call.after(hooks, &mut result).await;
+        hooked.after(hooks, &mut result).await;
         Ok(result)
     }
 
-    async fn resolve(&self, caller: &Caller, name: &str) -> Result<Arc<Tool>, RpcError> {
+    /// A proxy in front of the hub may have routed or admitted the call by these headers. A client
+    /// that wasn't shown the schema can't know to send them.
+    fn check_mirrored(
+        &self,
+        mirrored: &Mirrored,
+        tool: &Tool,
+        arguments: &Json,
+        requester: &Requester,
+    ) -> Result<(), RpcError> {
+        for parameter in tool.definition.mirrored.iter().flat_map(|all| all.iter()) {
+            let (name, in_body) = (parameter.header.as_str(), parameter.value_in(arguments));
+            let sent = mirrored.iter().find(|(header, _)| header == name);
+            if sent.is_some() || (in_body.is_some() && self.lists_schema_of(tool, requester)) {
+                mirror::expect(
+                    name,
+                    sent.and_then(|(_, value)| value.as_deref()),
+                    &in_body.unwrap_or_default(),
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn resolve(&self, caller: &Caller, name: &str) -> Result<Arc<Tool>, RpcError> {
         let find = |catalog: &Snapshot| gate::find(catalog, caller, name);
         let find_for_good =
             |catalog: &Snapshot| find(catalog).filter(|tool| catalog.has_final_name(tool));
@@ -124,21 +195,23 @@ fn arguments_of(params: &Object) -> Result<Json, RpcError> {
     }
 }
 
-/// A proxy in front of the hub may have routed or admitted the call by these headers.
-fn check_mirrored(mirrored: &Mirrored, tool: &Tool, arguments: &Json) -> Result<(), RpcError> {
-    for parameter in tool.definition.mirrored.iter().flat_map(|all| all.iter()) {
-        let name = parameter.header.as_str();
-        let sent = mirrored.iter().find(|(header, _)| header == name);
-        match (sent, parameter.value_in(arguments)) {
-            (None, None) => {}
-            (sent, in_body) => mirror::expect(
-                name,
-                sent.and_then(|(_, value)| value.as_deref()),
-                &in_body.unwrap_or_default(),
-            )?,
-        }
-    }
-    Ok(())
+/// Schemas are often wrong, so arguments are judged only once their call has failed.
+fn expected_signature(Call { tool, arguments, .. }: &Call) -> Option<String> {
+    let signature =
+        Some(tool.definition.signature()).filter(|signature| signature.is_broken_by(arguments))?;
+    Some(format!(
+        "The arguments don't fit the tool's schema. Expected: {}{}",
+        tool.name(),
+        signature.line(SIGNATURE_TOKENS)
+    ))
+}
+
+fn with_signature_in_error(failure: Failure, call: &Call) -> Failure {
+    let Failure::Refused(error) = failure else { return failure };
+    Failure::Refused(match expected_signature(call) {
+        Some(advice) => error.clone().with("message", Json::string(format!("{error}\n{advice}"))),
+        None => error,
+    })
 }
 
 pub(super) fn retry_after(wait: Duration) -> Json {

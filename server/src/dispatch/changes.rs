@@ -14,8 +14,10 @@ use super::methods::error_of;
 use super::resources::qualify;
 use super::{Dispatcher, gate};
 use crate::caller::{Caller, Peer, Requester};
-use crate::catalog::{Catalog, Snapshot};
-use crate::protocol::{Json, Object, Request, RpcError, clipped, encode_notification, meta};
+use crate::catalog::Catalog;
+use crate::protocol::{
+    Json, Object, Request, Revision, RpcError, clipped, encode_notification, meta,
+};
 
 /// How a modern client asks for each list's changes, and their notification.
 const LISTS: [(&str, &str); 3] = [
@@ -36,17 +38,43 @@ impl Dispatcher {
         caller: Caller,
         peer: Arc<Peer>,
     ) -> impl Stream<Item = String> + use<> {
-        // Only `initialize` entitles a client to messages that it didn't ask for.
-        let changes = snapshots(&self.catalog, caller).flat_map(move |now| {
-            stream::iter(
-                peer.known_lists
-                    .lock()
-                    .as_mut()
-                    .map(|known| changed(known, now))
-                    .unwrap_or_default(),
-            )
-        });
-        changes.map(|(_, method)| encode_notification(method, &Object::default()))
+        let hub = self.clone();
+        catalog_changes(&self.catalog).flat_map(move |()| {
+            let caller = Caller { legacy_session: peer.session(), ..caller.clone() };
+            stream::iter(hub.news_for(&peer, &caller))
+                .map(|method| encode_notification(method, &Object::default()))
+        })
+    }
+
+    /// Tells a legacy session of the changes that its own request has caused.
+    pub(super) fn announce_changes(&self, requester: &Requester) {
+        for method in requester.peer.iter().flat_map(|peer| self.news_for(peer, &requester.caller))
+        {
+            requester.notify(method, &Object::default());
+        }
+    }
+
+    /// Only `initialize` entitles a client to messages that it didn't ask for.
+    fn news_for(&self, peer: &Peer, caller: &Caller) -> Vec<&'static str> {
+        let Some(now) = peer.revision().map(|revision| self.fingerprints(caller, revision)) else {
+            return Vec::new();
+        };
+        let news = peer.known_lists.lock().as_mut().map(|known| changed(known, now));
+        news.into_iter().flatten().map(|(_, method)| method).collect()
+    }
+
+    /// Covers only what the caller can see, so that a change to something hidden leaves no trace.
+    pub(super) fn fingerprints(&self, caller: &Caller, revision: Revision) -> [u64; 3] {
+        let (catalog, mut prompts, mut resources) =
+            (self.catalog.current(), Xxh3Default::new(), Xxh3Default::new());
+        for prompt in gate::visible_prompts(&catalog, caller) {
+            (&prompt.subject.name, Json::from(prompt.definition.clone()).as_str())
+                .hash(&mut prompts);
+        }
+        for member in gate::directory(&catalog, caller).0 {
+            member.offer.resources.fingerprint.hash(&mut resources);
+        }
+        [self.listing(&catalog, caller, revision).fingerprint, prompts.digest(), resources.digest()]
     }
 
     /// Serves a modern subscription, until the hub closes its streams.
@@ -79,9 +107,10 @@ impl Dispatcher {
             granted.set("resourceSubscriptions", json!(uris));
         }
 
-        let mut known = fingerprints(&self.catalog.current(), &requester.caller);
-        let lists = snapshots(&self.catalog, requester.caller.clone())
-            .flat_map(|now| stream::iter(changed(&mut known, now)))
+        let now = || self.fingerprints(&requester.caller, requester.revision);
+        let mut known = now();
+        let lists = catalog_changes(&self.catalog)
+            .flat_map(|()| stream::iter(changed(&mut known, now())))
             .filter_map(|(key, method)| ready(is_wanted(key).then(|| (method, Object::default()))));
         let updates = stream::select_all(updates).map(|update| (UPDATED, update));
         let acknowledgement = (
@@ -165,33 +194,15 @@ pub(super) fn unsubscribe(params: &Object, requester: &Requester) -> Result<Obje
     Ok(Object::default())
 }
 
-/// Covers only what the caller can see, so that a change to something hidden leaves no trace.
-pub(super) fn fingerprints(catalog: &Snapshot, caller: &Caller) -> [u64; 3] {
-    let [mut tools, mut prompts, mut resources] = [(); 3].map(|()| Xxh3Default::new());
-    gate::visible_tools(catalog, caller)
-        .for_each(|tool| (tool.name(), tool.definition.fingerprint).hash(&mut tools));
-    for prompt in gate::visible_prompts(catalog, caller) {
-        (&prompt.subject.name, Json::from(prompt.definition.clone()).as_str()).hash(&mut prompts);
-    }
-    for member in gate::directory(catalog, caller).0 {
-        member.offer.resources.fingerprint.hash(&mut resources);
-    }
-    [tools, prompts, resources].map(|hasher| hasher.digest())
-}
-
 /// Notes the lists as they are `now`, and returns those that this is news of.
 fn changed(known: &mut [u64; 3], now: [u64; 3]) -> Vec<(&'static str, &'static str)> {
     let before = std::mem::replace(known, now);
     (0..LISTS.len()).filter(|&list| before[list] != now[list]).map(|list| LISTS[list]).collect()
 }
 
-/// Yields the fingerprints now, and after each change to the catalog.
-fn snapshots(catalog: &Catalog, caller: Caller) -> impl Stream<Item = [u64; 3]> + use<> {
+/// Yields now, and after each change to the catalog.
+fn catalog_changes(catalog: &Catalog) -> impl Stream<Item = ()> + use<> {
     let mut catalog = catalog.watch();
     catalog.mark_changed();
-    stream::unfold((catalog, caller), async |(mut catalog, caller)| {
-        catalog.changed().await.ok()?;
-        let listed = fingerprints(&catalog.borrow(), &caller);
-        Some((listed, (catalog, caller)))
-    })
+    stream::unfold(catalog, async |mut catalog| Some((catalog.changed().await.ok()?, catalog)))
 }

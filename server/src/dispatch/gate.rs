@@ -66,7 +66,11 @@ pub fn check_spelling(params: &Object, key: &str) -> Result<(), RpcError> {
 
 /// Returns nothing for a hidden tool, just as for a missing one.
 pub fn find(catalog: &Snapshot, caller: &Caller, name: &str) -> Option<Arc<Tool>> {
-    catalog.tools.get(name).filter(|tool| caller.filters.shows(&tool.subject)).cloned()
+    catalog
+        .tools
+        .get(catalog.canonical(name))
+        .filter(|tool| caller.filters.shows(&tool.subject))
+        .cloned()
 }
 
 /// Why a call to a visible tool was not sent.
@@ -95,7 +99,9 @@ pub fn admit<'a>(
     hints: &Hints,
 ) -> Result<Permit<'a>, Refused> {
     caller.filters.check_arguments(&tool.subject, arguments.as_str())?;
+    // A meta tool's call is checked as that of the tool it reaches.
     if !tool.definition.is_read_only()
+        && !tool.is_meta()
         && !hints.allow_markers
         && scp_filter::holds_marker(arguments.as_str())
     {
@@ -106,7 +112,7 @@ pub fn admit<'a>(
 
 /// Whether the caller could make the call that gave this result.
 pub fn may_fetch(caller: &Caller, stored: &StoredResult) -> bool {
-    caller.filters.shows(&stored.tool)
+    stored.mentions.iter().chain([&stored.tool]).all(|subject| caller.filters.shows(subject))
         && caller.filters.check_arguments(&stored.tool, stored.arguments.as_str()).is_ok()
 }
 

@@ -46,11 +46,25 @@ impl Hints {
                 clipped(cause, 200).to_owned()
             })?;
         let written = written.unwrap_or_default();
-        Ok(Self {
-            intent: clipped(written.intent.unwrap_or_default().trim(), MAX_INTENT_BYTES).to_owned(),
-            max_tokens: written.max_tokens.map(|budget| budget.min(MAX_TOKENS)),
-            allow_markers: written.allow_markers.unwrap_or(false),
-        })
+        let allow_markers = written.allow_markers.unwrap_or(false);
+        Ok(Self { allow_markers, ..Self::new(written.intent.as_deref(), written.max_tokens) })
+    }
+
+    /// Fills in what these leave out.
+    pub fn or(self, outer: &Self) -> Self {
+        Self {
+            intent: if self.intent.is_empty() { outer.intent.clone() } else { self.intent },
+            max_tokens: self.max_tokens.or(outer.max_tokens),
+            allow_markers: self.allow_markers || outer.allow_markers,
+        }
+    }
+
+    pub fn new(intent: Option<&str>, max_tokens: Option<Budget>) -> Self {
+        Self {
+            intent: clipped(intent.unwrap_or_default().trim(), MAX_INTENT_BYTES).to_owned(),
+            max_tokens: max_tokens.map(|budget| budget.min(MAX_TOKENS)),
+            allow_markers: false,
+        }
     }
 }
 

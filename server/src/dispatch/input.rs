@@ -62,8 +62,14 @@ async fn answers_to(result: &Object, requester: &Requester) -> Result<Object, St
     }
     let answers: Vec<_> =
         questions.members().map(|(key, question)| answer(key, question, requester)).collect();
-    let answers = timeout(PATIENCE, try_join_all(answers)).await;
-    Ok(answers.map_err(|_| "the client didn't answer within an hour")??.into_iter().collect())
+    tokio::select! {
+        biased;
+        // Repeating the request without answers finds out what is still wanted.
+        () = requester.questions_changed.notified() => Ok(Object::default()),
+        answers = timeout(PATIENCE, try_join_all(answers)) => {
+            Ok(answers.map_err(|_| "the client didn't answer within an hour")??.into_iter().collect())
+        }
+    }
 }
 
 async fn answer(

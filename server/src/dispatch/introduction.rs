@@ -1,10 +1,11 @@
 //! What the hub says of itself and its servers when a client connects.
 
 use std::fmt::Write;
+use std::sync::Arc;
 
 use super::{Dispatcher, builtin, gate};
 use crate::caller::Caller;
-use crate::catalog::Member;
+use crate::catalog::{Member, Origin, Tool, gist};
 use crate::protocol::{Json, Object, clipped};
 
 /// Fixed, since servers come and go while a client's session lasts.
@@ -15,7 +16,9 @@ const CAPABILITIES: Json = Json::literal(
 /// For all servers' instructions together: clients put them into every prompt.
 const INSTRUCTION_BYTES: usize = 12_000;
 
-/// Less would say nothing, so with very many servers the long ones are left out.
+const CATALOG_LINE_TOKENS: usize = 20;
+
+/// Less would say nothing, so with very many servers they are left to the `status` mode.
 const SHORTEST_CUT: usize = 200;
 
 impl Dispatcher {
@@ -39,6 +42,14 @@ impl Dispatcher {
             servers.filter(|member| !member.offer.instructions.is_empty()).collect(),
             &mut instructions,
         );
+        if self.exposure.settings.inject_tool_catalog {
+            add_catalog(
+                gate::visible_tools(&catalog, caller)
+                    .filter(|tool| tool.server.origin != Origin::Hub)
+                    .collect(),
+                &mut instructions,
+            );
+        }
         let introduction = Object::default().with("capabilities", CAPABILITIES);
         match instructions.trim() {
             "" => introduction,
@@ -48,25 +59,38 @@ impl Dispatcher {
 }
 
 fn add_instructions_of(servers: Vec<&Member>, instructions: &mut String) {
-    let share = super::budget::fair_share(
-        servers.iter().map(|member| member.offer.instructions.len()),
-        INSTRUCTION_BYTES,
-    );
-    for Member { server, offer, .. } in servers {
-        let kept = clipped(&offer.instructions, share);
-        let is_cut = kept.len() < offer.instructions.len();
-        if is_cut && share < SHORTEST_CUT {
-            continue;
-        }
+    let section = |Member { server, offer, .. }: &Member| {
         let naming = match server.prefix.as_str() {
             "" => String::new(),
             prefix => format!(", whose tools are named {prefix}__…"),
         };
+        format!(
+            "\n\nFrom the server {}{naming}:\n{}",
+            server.name,
+            clipped(&offer.instructions, INSTRUCTION_BYTES)
+        )
+    };
+    let sections: Vec<_> = servers.into_iter().map(section).collect();
+    let share = super::budget::fair_share(sections.iter().map(String::len), INSTRUCTION_BYTES);
+    for section in sections.iter().filter(|_| share >= SHORTEST_CUT) {
+        instructions
+            .extend([clipped(section, share), if section.len() > share { "…" } else { "" }]);
+    }
+}
+
+fn add_catalog(tools: Vec<&Arc<Tool>>, instructions: &mut String) {
+    let end = instructions.len() + INSTRUCTION_BYTES;
+    instructions.push_str("\n\n## Tools\n");
+    for (index, tool) in tools.iter().enumerate() {
+        if instructions.len() > end {
+            let _ = write!(instructions, "\nAnd {} more.", tools.len() - index);
+            break;
+        }
         let _ = write!(
             instructions,
-            "\n\nFrom the server {}{naming}:\n{kept}{}",
-            server.name,
-            if is_cut { "…" } else { "" }
+            "\n- `{}`: {}",
+            tool.name(),
+            gist(&tool.definition.description(), CATALOG_LINE_TOKENS)
         );
     }
 }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use serde_json::json;
 
-use super::{Dispatcher, Mirrored, changes, gate};
+use super::{Dispatcher, Mirrored, changes};
 use crate::backend::{Context, Failure, Forward};
-use crate::caller::{Caller, Requester};
-use crate::catalog::{Origin, Server};
+use crate::caller::Requester;
+use crate::catalog::Server;
 use crate::protocol::{Code, IMPLEMENTATION, Json, Object, Request, Revision, RpcError, input};
 
 impl Dispatcher {
@@ -44,8 +44,7 @@ impl Dispatcher {
             ("initialize", false) => {
                 let introduction = self.introduction(caller).await;
                 if let Some(peer) = &requester.peer {
-                    *peer.known_lists.lock() =
-                        Some(changes::fingerprints(&self.catalog.current(), caller));
+                    *peer.known_lists.lock() = Some(self.fingerprints(caller, *revision));
                 }
                 introduction
                     .with("protocolVersion", Json::string(revision.name()))
@@ -54,7 +53,9 @@ impl Dispatcher {
             ("server/discover", true) => {
                 self.introduction(caller).await.with("supportedVersions", json!(Revision::names()))
             }
-            ("tools/list", _) => page("tools", self.listed_tools(caller, *revision)),
+            ("tools/list", _) => {
+                page("tools", self.listing(&self.catalog.current(), caller, *revision).json.clone())
+            }
             ("prompts/list", _) => page("prompts", self.listed_prompts(caller)),
             ("resources/list", _) => {
                 page("resources", Json::array(self.listed_resources(requester).await))
@@ -80,16 +81,6 @@ impl Dispatcher {
             }
             false => cacheable,
         })
-    }
-
-    fn listed_tools(&self, caller: &Caller, revision: Revision) -> Json {
-        let has_budget = self.budgets.of_caller(caller).is_some();
-        let catalog = self.catalog.current();
-        Json::array(gate::visible_tools(&catalog, caller).map(|tool| {
-            let may_be_trimmed =
-                has_budget && tool.is_filtered && tool.server.origin != Origin::Hub;
-            tool.definition.listing(tool.name(), may_be_trimmed, revision)
-        }))
     }
 
     async fn set_log_level(

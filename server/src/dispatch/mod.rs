@@ -4,11 +4,13 @@ mod budget;
 mod builtin;
 mod call;
 mod changes;
+mod exposure;
 mod gate;
 mod hints;
 mod hooks;
 mod input;
 mod introduction;
+mod meta;
 mod methods;
 mod prompts;
 mod resources;
@@ -17,19 +19,23 @@ use std::sync::Arc;
 
 use budget::Budgets;
 pub use builtin::own_tools;
+use exposure::Exposure;
 use futures_util::FutureExt;
 use futures_util::future::{self, BoxFuture, join_all};
 pub use hooks::{Hook, HookedCall};
+pub use meta::meta_definitions;
 use tokio_util::sync::CancellationToken;
 
 use crate::backend::upstream::SoleClient;
 use crate::caller::{Caller, Outbox, Peer, Requester};
 use crate::catalog::Catalog;
 use crate::config::Config;
+use crate::protocol::meta::SERVER_INFO;
 use crate::protocol::{
     Code, IMPLEMENTATION, Json, Malformed, Message, Payload, Request, Revision, RpcError,
-    encode_response, meta,
+    encode_response,
 };
+use crate::search::Search;
 
 /// What a transport knows of a payload.
 #[derive(Clone)]
@@ -86,7 +92,10 @@ pub struct Dispatcher {
     pub catalog: Arc<Catalog>,
     /// Fires when open streams should end.
     pub closing: CancellationToken,
+    pub search: Arc<Search>,
     budgets: Budgets,
+    exposure: Exposure,
+    batches: meta::Batches,
     hooks: Vec<Box<dyn Hook>>,
     sole_client: Option<SoleClient>,
 }
@@ -96,14 +105,19 @@ impl Dispatcher {
         config: &Config,
         hooks: Vec<Box<dyn Hook>>,
         sole_client: Option<SoleClient>,
-    ) -> Self {
-        Self {
-            catalog: Arc::new(Catalog::new(config)),
+    ) -> Result<Self, String> {
+        let catalog = Arc::new(Catalog::new(config)?);
+        let search = Arc::new(Search::new(config, catalog.clone())?);
+        Ok(Self {
+            catalog,
             closing: CancellationToken::new(),
+            search,
             budgets: Budgets::new(config),
+            exposure: Exposure::new(config)?,
+            batches: meta::Batches::new(config),
             hooks,
             sole_client,
-        }
+        })
     }
 
     /// Takes a payload. What depends on the order of messages is done before this returns.
@@ -166,11 +180,15 @@ impl Dispatcher {
 
     /// Frees what has expired.
     pub fn sweep(&self) {
-        self.budgets.results.sweep();
+        self.budgets.fitter.results.sweep();
         self.budgets.conversations.sweep();
+        self.batches.sweep();
     }
 
     fn receive_message(self: &Arc<Self>, message: Message, exchange: Exchange) -> Pending {
+        let is_new =
+            |peer: &&Arc<Peer>| peer.revision().is_some() && !peer.is_greeted.is_cancelled();
+        exchange.peer.as_ref().filter(is_new).inspect(|peer| peer.is_greeted.cancel());
         match (message, exchange.peer.as_deref()) {
             (Message::Request(request), _) => return self.receive_request(request, exchange),
             (Message::Notification { method, params }, Some(peer)) => match method.as_str() {
@@ -232,7 +250,7 @@ impl Dispatcher {
                 if result.get("resultType").is_none() {
                     result.set("resultType", Json::literal(r#""complete""#));
                 }
-                result.set_within("_meta", meta::SERVER_INFO, IMPLEMENTATION);
+                result.set_within("_meta", SERVER_INFO, IMPLEMENTATION);
                 Verdict::Answered
             }
             Err(error) if error.is(Code::MethodNotFound) => Verdict::NoSuchMethod,

@@ -49,7 +49,7 @@ impl Dispatcher {
     ) -> Result<Object, RpcError> {
         let reference = request.params.object("ref").unwrap_or_default();
         gate::check_spelling(&request.params, "ref")?;
-        gate::check_spelling(&reference, "name")?;
+        ["type", "name"].iter().try_for_each(|key| gate::check_spelling(&reference, key))?;
         let (server, offer, reference) = match reference.text("type").as_deref() {
             Some("ref/prompt") => {
                 let (prompt, reference) = self.find_prompt(&reference, &requester.caller).await?;
@@ -101,7 +101,7 @@ impl Dispatcher {
                 .cloned()
         };
         self.catalog.wake(Some(&name));
-        self.catalog.settled(|_| false).await;
+        self.catalog.settled(|catalog| find(catalog).is_some() && catalog.is_final(&name)).await;
         let prompt = find(&self.catalog.current());
         let prompt = prompt.ok_or_else(|| {
             RpcError::invalid_params(format!("Unknown prompt: {}", clipped(&name, 128)))

@@ -9,8 +9,8 @@ use serde_json::json;
 use super::methods::relay;
 use super::{Dispatcher, gate};
 use crate::caller::{Caller, Requester};
-use crate::catalog::{Member, Tool, keyed, qualified};
-use crate::protocol::{Code, Json, Object, Request, RpcError, ToolResult, clipped};
+use crate::catalog::{Member, Snapshot, Tool, keyed, qualified};
+use crate::protocol::{Code, Json, Object, Request, RpcError, ToolResult, clipped, input};
 
 const SCHEMA_TYPE: &str = "application/schema+json";
 
@@ -67,9 +67,21 @@ impl Dispatcher {
         }
         let (uri, servers) = self.find_resource(&asked, &requester.caller).await?;
         let mut first_error = None;
+        // The answers to one server's questions must not be offered to the others.
+        let is_guess = servers.len() > 1;
         for member in servers {
-            let params = request.params.clone().with("uri", Json::string(&uri));
+            let mut params = request.params.clone().with("uri", Json::string(&uri));
+            if is_guess {
+                params.remove(input::RESPONSES);
+                params.remove(input::STATE);
+            }
             match relay(&member.server, "resources/read", params, request, requester).await {
+                Ok(result) if is_guess && input::is_required(&result) => {
+                    let own = qualified(&member.server.name, clipped(&uri, 2048));
+                    return Err(RpcError::invalid_params(format!(
+                        "This resource needs input. Read it as {own}"
+                    )));
+                }
                 Ok(result) if uri == asked => return Ok(result),
                 Ok(result) => return Ok(with_qualified_contents(result, &member.server.name)),
                 Err(error) => _ = first_error.get_or_insert(error),
@@ -88,8 +100,16 @@ impl Dispatcher {
         uri: &str,
         caller: &Caller,
     ) -> Result<(String, Vec<Arc<Member>>), RpcError> {
-        self.catalog.wake(None);
-        self.catalog.settled(|_| false).await;
+        // A server that is still starting may claim any URI that names no other.
+        let is_named = |catalog: &Snapshot| {
+            let directory = gate::directory(catalog, caller);
+            let route = directory.route(uri);
+            route.uri != uri && !route.servers.is_empty()
+        };
+        if !is_named(&self.catalog.current()) {
+            self.catalog.wake(None);
+            self.catalog.settled(is_named).await;
+        }
         let directory = gate::directory(&self.catalog.current(), caller);
         let route = directory.route(uri);
         match route.servers.len() {

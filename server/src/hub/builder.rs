@@ -9,7 +9,7 @@ use crate::backend::upstream::{SoleClient, Upstream};
 use crate::backend::{Backend, IntoBackend, Provider, Source};
 use crate::catalog::{Definition, Origin, Server};
 use crate::config::{Auth, Config};
-use crate::dispatch::{Dispatcher, Hook, own_tools};
+use crate::dispatch::{Dispatcher, Hook, meta_definitions, own_tools};
 use crate::transport::{Access, Endpoint};
 
 /// The hub's own groups start with this, which no package name does.
@@ -87,18 +87,24 @@ impl HubBuilder {
         check_groups(&groups)?;
 
         let states = Arc::new(states);
-        let dispatcher = Arc::new(Dispatcher::new(&config, hooks, sole_client.clone()));
+        let dispatcher = Arc::new(Dispatcher::new(&config, hooks, sole_client.clone())?);
         let (own, apps) =
             (own_tools(&dispatcher)?, LocalTools::new(&Vec::from_iter(&groups), states.clone())?);
-        if let Some(name) = apps.names().find(|name| own.names().any(|own| own == *name)) {
+        if let Some(name) = apps
+            .names()
+            .find(|name| name.starts_with("tool_tool") || own.names().any(|own| own == *name))
+        {
             return Err(format!("the tool {name} has the name of one of the hub's own"));
         }
+        let meta = meta_definitions();
         for (origin, tools) in [(Origin::Hub, own), (Origin::App, apps)] {
             let definition = |(json, schema_uri)| {
                 Definition::parse(json, false)
                     .map(|definition| definition.with_schema_uri(schema_uri))
             };
-            let definitions = tools.definitions().map(definition).collect::<Result<_, _>>()?;
+            let meta = meta.iter().filter(|_| origin == Origin::Hub).map(|json| (json, None));
+            let definitions =
+                tools.definitions().chain(meta).map(definition).collect::<Result<_, _>>()?;
             dispatcher.catalog.add_fixed(
                 Server { origin, ..plain_server(String::new(), Box::new(tools), &config) },
                 definitions,
@@ -136,6 +142,7 @@ impl HubBuilder {
         for server in servers.into_values() {
             hub.spawn(dispatcher.catalog.add_changing(server));
         }
+        hub.spawn(dispatcher.search.clone().keep_indexed());
         hub.spawn(super::sweep(Arc::downgrade(&hub.endpoint), config.hub.session_timeout_secs.0));
         Ok(hub)
     }
@@ -170,6 +177,9 @@ fn server(
         prefix: settings.name_prefix.clone().unwrap_or_else(|| name.to_owned()),
         origin: Origin::Backend,
         filter: settings.filter,
+        description: settings.description.clone(),
+        tags: settings.tags.clone(),
+        priority: settings.priority,
         provider: Provider::Upstream(Arc::new(Upstream::new(
             settings,
             &config.hub,
@@ -185,5 +195,8 @@ fn plain_server(name: String, backend: Box<dyn Backend>, config: &Config) -> Ser
         origin: Origin::Backend,
         provider: Provider::Implemented(backend, config.hub.fanout_timeout_secs.0),
         filter: true,
+        description: String::new(),
+        tags: Vec::new(),
+        priority: 0,
     }
 }

@@ -9,7 +9,6 @@ use axum::Router;
 pub use builder::{BuildError, HubBuilder};
 use futures_util::future::join_all;
 
-use crate::catalog::Snapshot;
 use crate::transport::Endpoint;
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
@@ -41,11 +40,11 @@ impl Hub {
         self.endpoint.serve_stdio().await
     }
 
-    /// Resolves once each backend has listed its tools or failed to, or the hub is closing.
+    /// Resolves once each backend has listed its tools or failed to and the search index is built,
+    /// or the hub is closing.
     pub async fn ready(&self) {
         let dispatcher = &self.endpoint.dispatcher;
-        let mut catalog = dispatcher.catalog.watch();
-        dispatcher.closing.run_until_cancelled(catalog.wait_for(Snapshot::is_settled)).await;
+        dispatcher.closing.run_until_cancelled(dispatcher.search.ready()).await;
     }
 
     /// Returns `signal`, made to end the hub's open streams too. Give it to axum's

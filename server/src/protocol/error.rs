@@ -67,6 +67,11 @@ impl RpcError {
         self.0.get("code").and_then(|code| code.decode().ok()) == Some(code as i32)
     }
 
+    /// Whether it asks the client itself for something, rather than telling of a failure.
+    pub fn is_for_client(&self) -> bool {
+        self.is(Code::MissingCapability) || self.is(Code::UrlElicitationRequired)
+    }
+
     /// Replaces the codes that the modern revision withdrew.
     pub fn for_revision(self, revision: Revision) -> Self {
         if revision.is_modern() && self.is(Code::ResourceNotFound) {

@@ -15,7 +15,7 @@ pub use level::Level;
 pub use message::{
     Malformed, Message, Payload, Request, encode_notification, encode_request, encode_response,
 };
-pub use result::{ToolResult, as_known_to};
+pub use result::{ToolResult, as_known_to, text_block};
 pub use revision::Revision;
 
 /// The keys that the modern revision reserves in `_meta`.

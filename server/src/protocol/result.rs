@@ -53,6 +53,11 @@ impl ToolResult {
         Self { members, is_fitted: false }
     }
 
+    /// Takes a result that asks for input, which has nothing to fit.
+    pub(crate) fn interim(members: Object) -> Self {
+        Self { members: super::input::interim_part(members), is_fitted: true }
+    }
+
     /// Returns the whole `CallToolResult`.
     pub fn to_json(&self) -> Json {
         self.members.clone().into()
@@ -109,9 +114,24 @@ impl ToolResult {
     /// Removes the structured form, and adds what only it said as a text.
     pub(crate) fn drop_structured(&mut self, addition: Option<String>) {
         self.members.remove(STRUCTURED);
-        if let Some(text) = addition {
-            self.set_blocks(|blocks| blocks.into_iter().chain([text_block(text)]).collect());
-        }
+        addition.into_iter().for_each(|text| self.add_text(text));
+    }
+
+    pub(crate) fn add_text(&mut self, text: String) {
+        self.set_blocks(|blocks| blocks.into_iter().chain([text_block(text)]).collect());
+    }
+
+    /// Leaves all that the result says in its blocks, to stand among those of others.
+    pub(crate) fn flatten(&mut self) {
+        let addition = self.content().addition().map(str::to_owned);
+        let early = self.members.remove(EARLY_FORM).map(|json| json.to_string());
+        self.drop_structured(addition.or(early));
+    }
+
+    pub(crate) fn into_blocks(mut self) -> Vec<Json> {
+        let mut taken = Vec::new();
+        self.set_blocks(|blocks| std::mem::replace(&mut taken, blocks));
+        taken
     }
 
     /// Replaces all text, in both forms, with `view`. Other blocks stay beside it.
@@ -156,8 +176,7 @@ impl ToolResult {
         if !revision.is_modern()
             && self.members.get(STRUCTURED).is_some_and(|json| !json.is_object())
         {
-            let addition = self.content().addition().map(str::to_owned);
-            self.drop_structured(addition);
+            self.flatten();
         }
         let may_hold_newer = |content: &Json| {
             ["\"resource_link\"", "\"audio\""].iter().any(|kind| content.as_str().contains(kind))
@@ -179,7 +198,7 @@ fn text_members(text: impl Into<String>) -> Object {
     Object::default().with("type", Json::literal(r#""text""#)).with("text", Json::string(text))
 }
 
-fn text_block(text: impl Into<String>) -> Json {
+pub fn text_block(text: impl Into<String>) -> Json {
     text_members(text).into()
 }
 

@@ -21,6 +21,8 @@ pub struct Conversation {
     pub delivered: Option<DeliveryLog>,
     /// Absent where the session is a whole principal, whose calls may be unrelated.
     recent: Option<Mutex<VecDeque<String>>>,
+    /// How often each tool was called, where its list adapts to that.
+    pub usage: Mutex<HashMap<String, u32>>,
     pub chunks_stored: AtomicUsize,
     pub chunks_fetched: AtomicUsize,
 }
@@ -114,6 +116,7 @@ impl Conversations {
             ledger,
             delivered: dedups.then(|| DeliveryLog::new(self.floor.tokens())),
             recent: (caller.session_key() != SessionKey::Principal).then(Mutex::default),
+            usage: Mutex::default(),
             chunks_stored: AtomicUsize::new(0),
             chunks_fetched: AtomicUsize::new(0),
         }

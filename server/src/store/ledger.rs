@@ -34,6 +34,16 @@ impl Ledger {
             .map_or(0, |period| period.spent)
     }
 
+    /// Returns as much of `wanted` as would be granted now.
+    pub fn grantable(&self, wanted: Budget) -> Budget {
+        self.grant(wanted, self.spent())
+    }
+
+    fn grant(&self, wanted: Budget, spent: usize) -> Budget {
+        let left = self.limit.map(|limit| Budget::at_least(limit.saturating_sub(spent)));
+        left.map_or(wanted, |left| wanted.rationed_to(self.floor.max(left)))
+    }
+
     pub fn reset(&self) {
         *self.period.lock() = None;
     }
@@ -47,11 +57,10 @@ impl Ledger {
     /// The whole grant is held meanwhile, so that concurrent calls can't each spend the remainder.
     pub fn spend<T>(&self, wanted: Budget, deliver: impl FnOnce(Budget) -> (T, usize)) -> T {
         let (granted, held) = self.update(|spent| {
-            let Some(limit) = self.limit else { return (wanted, 0) };
-            let granted =
-                wanted.rationed_to(self.floor.max(Budget::at_least(limit.saturating_sub(*spent))));
-            *spent = spent.saturating_add(granted.tokens());
-            (granted, granted.tokens())
+            let granted = self.grant(wanted, *spent);
+            let held = self.limit.map_or(0, |_| granted.tokens());
+            *spent = spent.saturating_add(held);
+            (granted, held)
         });
         let (delivered, tokens) = deliver(granted);
         self.update(|spent| *spent = spent.saturating_sub(held).saturating_add(tokens));

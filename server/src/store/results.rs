@@ -35,6 +35,8 @@ pub struct StoredResult {
     pub document: Document,
     pub tool: Subject,
     pub arguments: Json,
+    /// The other tools, prompts and resources that it tells of, which must still be visible too.
+    pub mentions: Vec<Subject>,
 }
 
 pub struct Results(FairCache<String, Arc<StoredResult>>);
@@ -45,8 +47,10 @@ impl Results {
     }
 
     pub fn insert(&self, owner: &Principal, id: RequestId, result: StoredResult) {
-        let weight =
-            size_of::<StoredResult>() + result.document.weight() + result.arguments.as_str().len();
+        let weight = size_of::<StoredResult>()
+            + result.document.weight()
+            + result.arguments.as_str().len()
+            + result.mentions.len() * 2 * size_of::<Subject>();
         self.0.get_or_insert(owner, id.0, weight, || Arc::new(result));
     }
 

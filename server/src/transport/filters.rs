@@ -51,8 +51,7 @@ impl Written {
             let bare = name.strip_prefix("x-scp-");
             let is_filter = bare.is_some()
                 || name.starts_with("tool-")
-                || name == "max-tokens"
-                || name == "session";
+                || ["max-tokens", "exposure", "session"].contains(&&*name);
             is_filter.then(|| (bare.unwrap_or(&name).to_owned(), value.into_owned().into_bytes()))
         });
         Self { headers: headers.collect(), parameters: parameters.collect() }

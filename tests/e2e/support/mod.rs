@@ -1,10 +1,12 @@
 //! A hub on a free port, and what the tests say about results.
 
+mod catalog;
 mod client;
 
 use std::time::Duration;
 
 use axum::Router;
+pub use catalog::{many_tools, with_shop};
 pub use client::{Client, Transport, modern_meta};
 use scp_hub::{Auth, Hub, HubBuilder};
 use serde_json::{Value, json};
@@ -75,6 +77,10 @@ impl Tally {
 pub fn command(folder: &std::path::Path, args: &[&str]) -> tokio::process::Command {
     let mut command = tokio::process::Command::new(env!("CARGO_BIN_EXE_hub"));
     command.args(args).current_dir(folder).kill_on_drop(true);
+    // No model, whatever this machine has or can reach.
+    command
+        .env("HF_HUB_OFFLINE", "1")
+        .envs(["XDG_CACHE_HOME", "LOCALAPPDATA"].map(|name| (name, folder.join(".cache"))));
     for name in ["SCP_CONFIG", "SCP_ADDRESS", "SCP_TOKEN"] {
         command.env_remove(name);
     }

@@ -39,6 +39,10 @@ impl Breaker {
         Ok(())
     }
 
+    pub fn is_open(&self) -> bool {
+        self.state.lock().as_ref().is_some_and(|failing| failing.count >= self.threshold)
+    }
+
     pub fn succeeded(&self) {
         *self.state.lock() = None;
     }

@@ -29,6 +29,14 @@ struct State {
     writes_running: usize,
     /// Rises whenever what was read before may have gone stale.
     generation: u64,
+    stats: CacheStats,
+}
+
+#[derive(Clone, Copy, Default, serde::Serialize)]
+pub struct CacheStats {
+    hits: u64,
+    misses: u64,
+    entries: usize,
 }
 
 pub enum Lookup<'a> {
@@ -49,6 +57,7 @@ impl Cache {
             entries: LruCache::new(config.max_entries.0),
             writes_running: 0,
             generation: 0,
+            stats: CacheStats::default(),
         };
         Self {
             lifetime: Duration::from_millis(config.ttl_ms.into()),
@@ -70,16 +79,20 @@ impl Cache {
             state.writes_running += 1;
             state.clear();
         }
-        match key.as_ref().and_then(|key| state.entries.get(key)) {
-            Some((result, stored)) if stored.elapsed() < self.lifetime => {
-                Lookup::Hit(result.clone())
-            }
-            _ => Lookup::Miss(Ticket {
-                cache: self,
-                read: key.map(|key| (key, state.generation)),
-                is_write,
-            }),
+        let found = key.as_ref().and_then(|key| state.entries.get(key));
+        if let Some((result, _)) =
+            found.filter(|(_, stored)| stored.elapsed() < self.lifetime).cloned()
+        {
+            state.stats.hits += 1;
+            return Lookup::Hit(result);
         }
+        state.stats.misses += u64::from(key.is_some());
+        Lookup::Miss(Ticket { cache: self, read: key.map(|key| (key, state.generation)), is_write })
+    }
+
+    pub fn stats(&self) -> CacheStats {
+        let state = self.state.lock();
+        CacheStats { entries: state.entries.len(), ..state.stats }
     }
 
     pub fn clear(&self) {

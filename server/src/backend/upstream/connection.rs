@@ -4,12 +4,14 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::{Notify, broadcast};
 use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::inbound::{Ask, STILL_RUNNING};
 use super::settings::Settings;
@@ -72,15 +74,23 @@ pub(super) struct Calls {
 pub(super) struct Call {
     pub state: Mutex<CallState>,
     pub wake: Notify,
+    is_cancellable: bool,
 }
 
 #[derive(Default)]
 pub(super) struct CallState {
     /// Absent for the hub's own requests.
     pub context: Option<Context>,
+    /// The questions yet to be put to the client.
     pub asks: Vec<Ask>,
+    /// The ids of all questions that the server still waits for.
+    pub unanswered: Vec<Json>,
+    /// Whether its client is away, answering questions.
+    pub is_parked: bool,
     /// A capability that the server wanted and the client lacks.
     pub undeclared: Option<Json>,
+    /// Whether to give an interim result even without a question of its own.
+    pub must_yield: bool,
     pub is_acknowledged: bool,
     answer: Option<Outcome>,
 }
@@ -101,7 +111,7 @@ impl Link {
             request.params.set("_meta", request.meta);
         }
         let is_cancellable = context.is_some() || request.method == "subscriptions/listen";
-        let call = Arc::new(Call::default());
+        let call = Arc::new(Call { is_cancellable, ..Call::default() });
         call.state.lock().context = context;
         {
             let mut calls = self.calls.lock();
@@ -112,7 +122,7 @@ impl Link {
         }
         let exchange =
             departure.send(self, id, encode_request(id, request.method, &request.params));
-        Ok(InFlight { link: self.clone(), id, call, exchange, is_cancellable })
+        Ok(InFlight { link: self.clone(), id, call, exchange })
     }
 
     /// Returns the result of one of the hub's own requests.
@@ -131,18 +141,40 @@ impl Link {
 
     pub fn answer(&self, id: u64, outcome: Outcome) {
         let mut calls = self.calls.lock();
-        let call = calls.open.remove(&id);
+        let (call, is_last) = (calls.open.remove(&id), calls.open.is_empty());
         if call.is_none() {
             calls.abandoned.retain(|(other, ..)| *other != id);
         }
         drop(calls);
-        call.inspect(|call| call.finish(outcome));
+        let outcome = outcome.map_err(|failure| match failure {
+            Failure::Refused(error) => Failure::Refused(self.settings.without_secrets(error)),
+            other => other,
+        });
+        call.inspect(|call| call.finish(outcome, is_last));
     }
 
     /// Fails the requests in flight.
     pub fn fail_all(&self, cause: &str) {
-        let open = std::mem::take(&mut self.calls.lock().open);
-        open.values().for_each(|call| call.finish(Err(Failure::Unanswered(cause.to_owned()))));
+        let open: Vec<_> = self.calls.lock().open.keys().copied().collect();
+        for call in open.into_iter().filter_map(|id| self.abandon(id)) {
+            call.finish(Err(Failure::Unanswered(cause.to_owned())), true);
+        }
+    }
+
+    /// Stops waiting for a call that the server hasn't answered, and tells the server so.
+    fn abandon(&self, id: u64) -> Option<Arc<Call>> {
+        let mut calls = self.calls.lock();
+        let call = calls.open.remove(&id)?;
+        if let Some(context) = &call.state.lock().context {
+            let expired = calls.abandoned.partition_point(|(.., at)| at.elapsed() >= STILL_RUNNING);
+            calls.abandoned.drain(..expired);
+            calls.abandoned.push((id, context.requester.client(), Instant::now()));
+        }
+        if call.is_cancellable && calls.closed.is_none() && self.wire.cancels_by_notification() {
+            let params = Object::default().with("requestId", Value::from(id));
+            self.send_unawaited(encode_notification("notifications/cancelled", &params));
+        }
+        Some(call)
     }
 
     /// Fails the requests in flight and all later ones.
@@ -154,9 +186,25 @@ impl Link {
 }
 
 impl Call {
-    fn finish(&self, outcome: Outcome) {
-        self.state.lock().answer = Some(outcome);
+    /// Unless it `is_last` on its connection, a question that came with it may be another call's.
+    fn finish(&self, outcome: Outcome, is_last: bool) {
+        let mut state = self.state.lock();
+        state.answer = Some(outcome);
+        if is_last {
+            state.withdraw(|_| true);
+        }
+        drop(state);
         self.wake.notify_one();
+    }
+}
+
+impl CallState {
+    /// Takes back the questions that the server no longer waits for, even from before the client.
+    pub fn withdraw(&mut self, is_moot: impl Fn(&Json) -> bool) {
+        let is_any = self.unanswered.extract_if(.., |id| is_moot(id)).count() > 0;
+        if let Some(context) = self.context.as_ref().filter(|_| is_any && self.is_parked) {
+            context.requester.questions_changed.notify_one();
+        }
     }
 }
 
@@ -167,7 +215,6 @@ pub struct InFlight {
     call: Arc<Call>,
     /// Its own HTTP exchange, which runs in the caller's task.
     exchange: Option<BoxFuture<'static, ()>>,
-    is_cancellable: bool,
 }
 
 pub enum Event {
@@ -196,8 +243,11 @@ impl InFlight {
 
     fn take_event(&self) -> Option<Event> {
         let mut state = self.call.state.lock();
-        // A question may be for another of the client's calls, which would wait for ever.
-        if !state.asks.is_empty() {
+        // Before the answer, since a question may be for another of the client's calls.
+        if (std::mem::take(&mut state.must_yield) && state.answer.is_none())
+            || !state.asks.is_empty()
+        {
+            state.is_parked = true;
             return Some(Event::Asked(std::mem::take(&mut state.asks)));
         }
         if std::mem::take(&mut state.is_acknowledged) {
@@ -208,7 +258,7 @@ impl InFlight {
 
     /// Returns an event to the front of the line.
     pub fn put_back(&self, outcome: Outcome) {
-        self.call.finish(outcome);
+        self.call.finish(outcome, false);
     }
 
     pub fn undeclared_capability(&self) -> Option<Json> {
@@ -217,25 +267,28 @@ impl InFlight {
 
     /// Sends what the server says from now on to the request that has taken this one over.
     pub fn hand_to(&self, context: Context) {
-        self.call.state.lock().context = Some(context);
+        let mut state = self.call.state.lock();
+        (state.context, state.is_parked, state.must_yield) = (Some(context), false, false);
+    }
+
+    pub fn still_waits_for(&self, ask: &Ask) -> bool {
+        self.call.state.lock().unanswered.contains(&ask.id)
+    }
+
+    pub fn note_answered(&self, ask: &Ask) {
+        self.call.state.lock().unanswered.retain(|id| *id != ask.id);
+    }
+
+    /// Keeps reading its HTTP response while nobody waits for its next event.
+    pub fn read_in_background(&mut self) {
+        let task =
+            self.exchange.take().map(|exchange| AbortOnDropHandle::new(tokio::spawn(exchange)));
+        self.exchange = task.map(|task| task.map(drop).boxed());
     }
 }
 
 impl Drop for InFlight {
     fn drop(&mut self) {
-        let mut calls = self.link.calls.lock();
-        if calls.open.remove(&self.id).is_none() {
-            return;
-        }
-        if let Some(context) = &self.call.state.lock().context {
-            let expired = calls.abandoned.partition_point(|(.., at)| at.elapsed() >= STILL_RUNNING);
-            calls.abandoned.drain(..expired);
-            calls.abandoned.push((self.id, context.requester.client(), Instant::now()));
-        }
-        drop(calls);
-        if self.is_cancellable && self.link.wire.cancels_by_notification() {
-            let params = Object::default().with("requestId", Value::from(self.id));
-            self.link.send_unawaited(encode_notification("notifications/cancelled", &params));
-        }
+        self.link.abandon(self.id);
     }
 }

@@ -25,14 +25,21 @@ const SKIPPED_LINES_LOGGED: usize = 10;
 pub struct Ask {
     pub kind: input::Kind,
     pub params: Object,
-    unanswered: Option<(Arc<Link>, Json)>,
+    pub id: Json,
+    /// Absent once it is answered.
+    link: Option<Arc<Link>>,
 }
 
 impl Ask {
     pub fn answer(&mut self, answer: &Result<Object, RpcError>) {
-        if let Some((link, id)) = self.unanswered.take() {
-            link.send_unawaited(encode_response(Some(&id), answer));
+        if let Some(link) = self.link.take() {
+            link.send_unawaited(encode_response(Some(&self.id), answer));
         }
+    }
+
+    /// Drops a question that the server has taken back.
+    pub fn forget(&mut self) {
+        self.link = None;
     }
 
     fn refuse(mut self, reason: &str) {
@@ -88,20 +95,32 @@ impl Link {
         if !meta.is_empty() {
             params.set("_meta", meta);
         }
-        let mut ask = Ask { kind, params, unanswered: Some((self.clone(), id)) };
+        let mut ask = Ask { kind, params, id, link: Some(self.clone()) };
         if kind == input::Kind::Roots && self.owner.get().is_none() {
             return ask.refuse("Roots aren't relayed on a connection that clients share");
         }
+        let unsupported = format!("The client doesn't support this {}", kind.method());
         if let Some((call, context)) = self.addressee(parent) {
             let mut state = call.state.lock();
             if let Some(needed) = kind.undeclared(&ask.params, &context.requester.capabilities) {
                 state.undeclared = Some(needed);
-                ask.refuse(&format!("The client doesn't support this {}", kind.method()));
-            } else if state.asks.len() < MAX_ASKS_PER_CALL {
+                ask.refuse(&unsupported);
+            } else if state.unanswered.len() < MAX_ASKS_PER_CALL {
+                state.unanswered.push(ask.id.clone());
                 state.asks.push(ask);
                 call.wake.notify_one();
+                drop(state);
+                if parent.is_none() {
+                    self.yield_all_of(&context.requester);
+                }
             }
         } else if let Some(owner) = self.legacy_owner() {
+            if owner
+                .capabilities()
+                .is_none_or(|declared| kind.undeclared(&ask.params, declared).is_some())
+            {
+                return ask.refuse(&unsupported);
+            }
             tokio::spawn(self.retired.clone().run_until_cancelled_owned(async move {
                 let answer = owner.ask(None, kind, &ask.params).await;
                 ask.answer(&answer);
@@ -155,9 +174,39 @@ impl Link {
                 }
             }
             "notifications/resources/updated" => _ = self.updates.send(params.detached()),
-            _ if method.ends_with("/list_changed") => self.settings.changed.notify_one(),
+            "notifications/cancelled" => {
+                params.get("requestId").into_iter().for_each(|id| self.withdraw(id))
+            }
+            _ if method.ends_with("/list_changed") && !self.stop.is_cancelled() => {
+                self.settings.changed.notify_one()
+            }
             _ => {}
         }
+    }
+
+    /// A batch asks its client only once none of its calls is running, and the one that is waiting
+    /// for the answer may be any of them.
+    fn yield_all_of(&self, requester: &Arc<Requester>) {
+        for call in self.calls.lock().open.values() {
+            let mut state = call.state.lock();
+            if !state.is_parked
+                && state
+                    .context
+                    .as_ref()
+                    .is_some_and(|context| Arc::ptr_eq(&context.requester, requester))
+            {
+                state.must_yield = true;
+                call.wake.notify_one();
+            }
+        }
+    }
+
+    fn withdraw(&self, question: &Json) {
+        self.calls
+            .lock()
+            .open
+            .values()
+            .for_each(|call| call.state.lock().withdraw(|id| id == question));
     }
 
     fn call(&self, id: &Json) -> Option<Arc<Call>> {
@@ -168,8 +217,8 @@ impl Link {
         self.owner.get()?.upgrade().filter(|owner| owner.revision().is_some())
     }
 
-    /// Returns the call that a message belongs to. If nothing names it, that is the newest call,
-    /// provided that all in flight are one client's.
+    /// Returns the call that a message belongs to. If nothing names it, that is the newest call
+    /// that isn't parked, provided that all in flight are one client's.
     fn addressee(&self, parent: Option<u64>) -> Option<(Arc<Call>, Context)> {
         let calls = self.calls.lock();
         let of_client = |call: &Arc<Call>| Some((call.clone(), call.state.lock().context.clone()?));
@@ -178,7 +227,8 @@ impl Link {
         }
         let open: Vec<_> =
             calls.open.iter().filter_map(|(id, call)| Some((id, of_client(call)?))).collect();
-        let (_, newest) = open.iter().max_by_key(|(id, _)| **id)?;
+        let (_, newest) =
+            open.iter().max_by_key(|(id, (call, _))| (!call.state.lock().is_parked, **id))?;
         let (requester, client) = (&newest.1.requester, newest.1.requester.client());
         let is_same = |other: &Arc<Requester>| {
             Arc::ptr_eq(other, requester) || (client.is_some() && other.client() == client)

@@ -18,13 +18,15 @@ mod wire;
 
 use std::future::ready;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use breaker::Breaker;
-use cache::{Cache, Lookup};
+use cache::{Cache, CacheStats, Lookup};
 use connection::Outcome;
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::{FutureExt, Stream, StreamExt, stream};
 use governor::clock::Clock;
 use governor::{DefaultDirectRateLimiter, Quota};
 use parked::{Parking, Running};
@@ -33,8 +35,6 @@ use settings::Settings;
 pub use settings::SoleClient;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::time::Instant;
-#[cfg(feature = "cli")]
-pub use wire::{Remote, Socket};
 
 use super::{Context, Effect, Failure, Forward, Inventory};
 use crate::caller::Requester;
@@ -48,6 +48,7 @@ pub struct Upstream {
     breaker: Arc<Breaker>,
     limiter: Option<DefaultDirectRateLimiter>,
     cache: Option<Cache>,
+    rate_limited: AtomicU64,
 }
 
 impl Upstream {
@@ -63,6 +64,7 @@ impl Upstream {
         Ok(Self {
             pool: Pool::new(settings.clone()),
             parking: Parking::new(),
+            rate_limited: AtomicU64::new(0),
             breaker: Arc::new(Breaker::new(circuit_breaker)),
             limiter: quota.map(DefaultDirectRateLimiter::direct),
             cache: cache.map(|cache| Cache::new(cache, *sharing == Sharing::Dedicated)),
@@ -78,6 +80,29 @@ impl Upstream {
         self.pool.is_at_rest()
     }
 
+    pub fn is_down(&self) -> bool {
+        !self.is_at_rest() && self.pool.running_lister().is_none()
+    }
+
+    pub fn is_circuit_open(&self) -> bool {
+        self.breaker.is_open()
+    }
+
+    /// Returns how many requests the rate limit has refused.
+    pub fn rate_limited(&self) -> u64 {
+        self.rate_limited.load(Relaxed)
+    }
+
+    pub fn cache_stats(&self) -> Option<CacheStats> {
+        self.cache.as_ref().map(Cache::stats)
+    }
+
+    /// Returns how long a ping takes, if the server is running and answers.
+    pub async fn ping(&self) -> Option<Duration> {
+        let (session, started) = (self.pool.running_lister()?, Instant::now());
+        session.answers_ping().await.then(|| started.elapsed())
+    }
+
     pub async fn changed(&self) {
         self.settings.changed.notified().await;
         self.cache.iter().for_each(Cache::clear);
@@ -85,18 +110,27 @@ impl Upstream {
 
     pub async fn inventory(&self) -> Result<Inventory, Failure> {
         let lease = self.pool.lister()?;
-        let session = lease.session().await?;
-        let inventory = match session.inventory().await {
-            Err(Failure::Unsent(_)) if !session.is_open() => {
-                lease.session().await?.inventory().await
+        let list = async || {
+            let session = lease.session().await?;
+            match session.inventory().await {
+                Err(Failure::Unsent(_)) if !session.is_open() => {
+                    lease.session().await?.inventory().await
+                }
+                inventory => inventory,
             }
-            inventory => inventory,
-        }?;
+        };
+        let mut inventory = list().await?;
         self.breaker.reconnected();
-        let slot = lease.clone();
-        drop(lease);
-        if self.is_lazy() && slot.last_used().is_none() {
-            slot.rest();
+        if self.is_lazy() && lease.last_used().is_none() {
+            // Many servers announce a change as they start. Acted on later, that would start this
+            // one again, without end.
+            let has_changed = || self.settings.changed.notified().now_or_never().is_some();
+            if has_changed() {
+                inventory = list().await?;
+            }
+            let slot = lease.clone();
+            drop(lease);
+            let _ = slot.rest() && has_changed();
         }
         Ok(inventory)
     }
@@ -145,6 +179,7 @@ impl Upstream {
                 |refusal: governor::NotUntil<_>| refusal.wait_time_from(limiter.clock().now());
             limiter
                 .check()
+                .inspect_err(|_| _ = self.rate_limited.fetch_add(1, Relaxed))
                 .map_err(|refusal| Failure::Later("is over its rate limit", wait(refusal)))?;
         }
         let ticket =
@@ -213,12 +248,12 @@ impl Upstream {
         let (started, mut may_resend) = (Instant::now(), true);
         let outcome = loop {
             let lease = self.pool.lease(&context.requester)?;
-            let was_at_rest = lease.is_lister && lease.is_at_rest();
+            let is_reopened = lease.is_lister && lease.running().is_none();
             let session = match lease.session().await {
                 Ok(session) => session,
                 Err(failure) => break Err(failure),
             };
-            if was_at_rest {
+            if is_reopened {
                 self.settings.changed.notify_one();
             }
             let call = async {

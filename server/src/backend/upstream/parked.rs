@@ -101,9 +101,11 @@ impl Parking {
                     {
                         running.call.put_back(outcome);
                     }
+                    running.call.read_in_background();
                     return self.park(running, asks, request, &context.requester);
                 }
-                Event::Asked(_) | Event::Acknowledged => {}
+                Event::Asked(_) => running.call.hand_to(context.clone()),
+                Event::Acknowledged => {}
             }
         }
     }
@@ -116,17 +118,22 @@ impl Parking {
             let is_own = parked.get(state).is_some_and(|parked| parked.binding == binding);
             is_own.then(|| parked.remove(state)).flatten().ok_or_else(unknown_state)?
         };
-        running.call.hand_to(context.clone());
         let responses = request.params.object(input::RESPONSES).unwrap_or_default();
         let mut keys = keys();
         asks.retain_mut(|ask| {
-            let Some(response) = keys.next().and_then(|key| responses.object(&key)) else {
-                return true;
-            };
-            ask.answer(&response.object(input::FAILED).map(RpcError).map_or(Ok(response), Err));
+            let response = keys.next().and_then(|key| responses.object(&key));
+            match (running.call.still_waits_for(ask), response) {
+                (true, None) => return true,
+                (true, Some(response)) => ask.answer(
+                    &response.object(input::FAILED).map(RpcError).map_or(Ok(response), Err),
+                ),
+                (false, _) => ask.forget(),
+            }
+            running.call.note_answered(ask);
             false
         });
         if asks.is_empty() {
+            running.call.hand_to(context.clone());
             self.wait(running, request, context).await
         } else {
             self.park(running, asks, request, &context.requester)

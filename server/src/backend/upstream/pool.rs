@@ -6,6 +6,7 @@ use hashlink::LinkedHashMap;
 use parking_lot::Mutex;
 
 use super::handshake::Owner;
+use super::session::Session;
 use super::settings::Settings;
 use super::slot::{Lease, Slot};
 use crate::backend::Failure;
@@ -37,6 +38,10 @@ impl Pool {
 
     pub fn lister(&self) -> Result<Lease, Failure> {
         self.take(&mut self.slots.lock(), LISTER, || None).map(Slot::lease_unnoticed)
+    }
+
+    pub fn running_lister(&self) -> Option<Arc<Session>> {
+        self.slots.lock().get(&LISTER)?.running()
     }
 
     /// Whether the connection that lists the server was stopped for want of use.

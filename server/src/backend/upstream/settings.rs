@@ -7,10 +7,10 @@ use tokio::sync::{Notify, SetOnce};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::wire::Remote;
+use crate::backend::remote::Remote;
 use crate::caller::Peer;
 use crate::config::{HubSection, ServerConfig, Sharing};
-use crate::protocol::clipped;
+use crate::protocol::{Json, RpcError, clipped};
 
 const QUOTED_BYTES: usize = 300;
 
@@ -65,12 +65,26 @@ impl Settings {
 
     /// Returns the start of something that the server wrote, without the secrets it was given.
     pub fn quotable(&self, bytes: &[u8]) -> String {
-        let mut text = String::from_utf8_lossy(&bytes[..bytes.len().min(64 << 10)]).into_owned();
-        let parts = self.secrets.iter().flat_map(|secret| secret.lines());
-        for part in parts.filter(|part| part.len() >= SHORTEST_SECRET) {
-            text = text.replace(part, "[redacted]");
-        }
+        let text = self.redacted(&String::from_utf8_lossy(&bytes[..bytes.len().min(64 << 10)]));
         clipped(text.trim_end(), QUOTED_BYTES).to_owned()
+    }
+
+    /// Servers quote the key that they refuse.
+    pub fn without_secrets(&self, error: RpcError) -> RpcError {
+        let redacted = |(key, value): (&str, &Json)| {
+            Some((key.to_owned(), self.redacted(value.as_str()).parse().ok()?))
+        };
+        if self.secrets.is_empty() {
+            error
+        } else {
+            RpcError(error.0.members().filter_map(redacted).collect())
+        }
+    }
+
+    fn redacted(&self, text: &str) -> String {
+        let parts = self.secrets.iter().flat_map(|secret| secret.lines());
+        let parts = parts.filter(|part| part.len() >= SHORTEST_SECRET);
+        parts.fold(text.to_owned(), |text, part| text.replace(part, "[redacted]"))
     }
 
     pub fn too_long(&self) -> String {

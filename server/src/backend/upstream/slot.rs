@@ -107,7 +107,14 @@ impl Slot {
             match state.opening.as_ref().map(|opening| (opening, opening.peek())) {
                 Some((_, Some(Ok(session)))) if session.is_open() => return Ok(session.clone()),
                 Some((opening, None)) => opening.clone(),
-                _ => state.opening.insert(self.open()).clone(),
+                _ => {
+                    // A process that is starting counts toward the limit, even if its caller gives up.
+                    state.leases += 1;
+                    state
+                        .opening
+                        .insert(Self::open(Lease { slot: self.clone(), is_use: false }))
+                        .clone()
+                }
             }
         };
         opening.await
@@ -123,8 +130,7 @@ impl Slot {
         Subscription { slot: self.clone(), uri: uri.to_owned() }
     }
 
-    fn open(self: &Arc<Self>) -> Opening {
-        let slot = self.clone();
+    fn open(slot: Lease) -> Opening {
         let opening = async move {
             let handshake = Handshake {
                 settings: &slot.settings,

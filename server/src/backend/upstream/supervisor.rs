@@ -91,16 +91,13 @@ async fn relay_roots_changes(link: &Link) {
 
 /// Reopens a connection that is needed before the next call: for its lists, or its subscribers.
 async fn replace(slot: &Weak<Slot>) -> Option<()> {
-    loop {
+    if let Some(slot) = slot.upgrade().filter(|slot| slot.is_lister && !slot.settings.config.lazy) {
+        slot.settings.changed.notify_one();
+    }
+    while !slot.upgrade()?.subscribed_uris().is_empty() {
         let pause = slot.upgrade()?.restarts.lock().next_pause();
         sleep(pause).await;
-        let slot = slot.upgrade()?;
-        let Slot { settings, is_lister, .. } = &*slot;
-        if *is_lister && (!settings.config.lazy || slot.running().is_some()) {
-            settings.changed.notify_one();
-        }
-        if slot.subscribed_uris().is_empty() || slot.session().await.is_ok() {
-            return Some(());
-        }
+        slot.upgrade()?.session().await.err()?;
     }
+    None
 }

@@ -15,16 +15,16 @@ use tokio::time::{sleep, timeout};
 
 use super::Wire;
 use super::http::{Poster, body, refusal};
-use super::remote::{Remote, failure};
 use crate::backend::Failure;
+use crate::backend::remote::{Remote, failure};
 use crate::backend::upstream::connection::{Connection, Link};
 use crate::backend::upstream::settings::Settings;
 use crate::backoff::Backoff;
 use crate::protocol::Object;
 use crate::protocol::http::EVENT_STREAM;
 
-/// The pause before resuming a stream, unless the server names one.
-const USUAL_RETRY: Duration = Duration::from_millis(100);
+/// The pause before resuming a stream, unless the server names a longer one.
+const SHORTEST_RETRY: Duration = Duration::from_millis(100);
 
 /// Some servers send a stream's headers only with its first event.
 const PUSH_PATIENCE: Duration = Duration::from_millis(250);
@@ -96,7 +96,7 @@ pub async fn follow(
         if position.last_event_id.is_none() || !poster.is_initialized() {
             return Err(broken);
         }
-        sleep(position.retry.unwrap_or(USUAL_RETRY)).await;
+        sleep(position.retry.unwrap_or_default().max(SHORTEST_RETRY)).await;
         response = position.request(poster).send().await.ok().filter(is_stream).ok_or(broken)?;
     }
 }

@@ -9,14 +9,14 @@ use reqwest::{Client, RequestBuilder, Response, Url};
 use tokio::sync::{Semaphore, broadcast};
 use tokio::time::timeout;
 
-use super::remote::{Remote, failure};
 use super::{QUEUED_MESSAGES, Wire, events};
+use crate::backend::remote::{Remote, failure};
 use crate::backend::upstream::connection::{Connection, Link};
 use crate::backend::upstream::inbound::own_id;
 use crate::backend::upstream::settings::Settings;
 use crate::backend::{Failure, Forward};
 use crate::protocol::http::{PROTOCOL_VERSION, SESSION_ID};
-use crate::protocol::{Message, Object, Revision, meta, mirror};
+use crate::protocol::{Message, Object, Revision, encode_request, meta, mirror};
 
 /// For a notification or a response, which a server only has to accept.
 const DELIVERY_PATIENCE: Duration = Duration::from_secs(10);
@@ -163,6 +163,22 @@ impl Poster {
             .body(line)
     }
 
+    /// The specification says 404 for that, but many servers say 400, which may also follow a call
+    /// that has run. Then only a ping can tell.
+    async fn has_lost_session(&self, status: StatusCode, settings: &Settings) -> bool {
+        if status != StatusCode::BAD_REQUEST {
+            return status == StatusCode::NOT_FOUND;
+        }
+        let ping =
+            self.post(encode_request(0, "ping", &Object::default())).timeout(DELIVERY_PATIENCE);
+        let Ok(response) = ping.send().await else { return false };
+        let is_rejected = matches!(response.status().as_u16(), 400 | 404);
+        is_rejected
+            && body(response, settings)
+                .await
+                .is_ok_and(|text| String::from_utf8_lossy(&text).to_lowercase().contains("session"))
+    }
+
     async fn rejection(&self, link: &Link, id: u64, response: Response) -> Failure {
         let status = response.status();
         let text = body(response, &link.settings).await.unwrap_or_default();
@@ -172,15 +188,13 @@ impl Poster {
             }
             _ => (false, None),
         };
-        // The specification says 404 for a lost session, but many servers say 400.
-        let names_session = || text.to_ascii_lowercase().windows(7).any(|word| word == b"session");
-        let is_lost = status == StatusCode::NOT_FOUND
-            || (status == StatusCode::BAD_REQUEST && names_session());
-        if is_lost && (self.is_session_url || self.session.get().is_some()) {
+        if (self.is_session_url || self.session.get().is_some())
+            && self.has_lost_session(status, &link.settings).await
+        {
             link.retired.cancel();
             return Failure::Unsent(format!("it has forgotten its session (HTTP {status})"));
         }
-        match error {
+        match error.filter(|_| !matches!(status.as_u16(), 401 | 403)) {
             Some(error) if is_about_request || status == StatusCode::BAD_REQUEST => {
                 Failure::Refused(error)
             }

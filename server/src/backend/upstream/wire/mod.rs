@@ -3,7 +3,6 @@
 mod events;
 mod http;
 mod process;
-mod remote;
 mod stdio;
 mod websocket;
 
@@ -14,9 +13,6 @@ pub use events::{open_legacy_sse, open_push_stream};
 use futures_util::future::BoxFuture;
 use futures_util::{Stream, stream};
 pub use http::{Poster, open_streamable};
-pub use remote::Remote;
-#[cfg(feature = "cli")]
-pub use remote::Socket;
 pub use stdio::launch;
 use tokio::sync::mpsc;
 pub use websocket::open_websocket;

@@ -8,8 +8,8 @@ use tokio_tungstenite::tungstenite::{Error, Message};
 
 use super::Wire;
 use super::http::{body, refusal};
-use super::remote::Remote;
 use crate::backend::Failure;
+use crate::backend::remote::Remote;
 use crate::backend::upstream::connection::Connection;
 use crate::backend::upstream::settings::Settings;
 use crate::protocol::Object;

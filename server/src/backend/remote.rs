@@ -115,7 +115,7 @@ pub fn failure(error: reqwest::Error) -> Failure {
 }
 
 /// Returns the innermost cause, which is the telling one, and never holds the URL.
-fn cause(error: reqwest::Error) -> String {
+pub fn cause(error: reqwest::Error) -> String {
     let error = error.without_url();
     let chain = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
     chain.last().map(ToString::to_string).unwrap_or_default()
