@@ -43,6 +43,36 @@ pub fn string(json: &str) -> Option<Cow<'_, str>> {
     serde_json::Deserializer::from_str(json).deserialize_bytes(LossyText).ok().map(Cow::Owned)
 }
 
+/// Returns the text of each key and string in `json`, at any depth.
+pub fn strings(mut json: &str) -> impl Iterator<Item = Cow<'_, str>> {
+    std::iter::from_fn(move || {
+        let rest = &json[json.find('"')?..];
+        let (literal, after) = rest.split_at(length_of_value(rest));
+        json = after;
+        string(literal)
+    })
+}
+
+/// Returns how long the first value is, in text that is known to be JSON.
+pub(crate) fn length_of_value(json: &str) -> usize {
+    let bytes = json.as_bytes();
+    let mut at = 1;
+    match bytes.first() {
+        Some(b'"') => loop {
+            match bytes.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
+                Some(found) if bytes[at + found] == b'"' => return at + found + 1,
+                Some(found) => at += found + 2,
+                None => return json.len(),
+            }
+        },
+        Some(b'{' | b'[') => {
+            let first = serde_json::Deserializer::from_str(json).into_iter::<&RawValue>().next();
+            first.and_then(Result::ok).map_or(json.len(), |value| value.get().len())
+        }
+        _ => bytes.iter().position(|byte| b",]} \t\r\n".contains(byte)).unwrap_or(json.len()),
+    }
+}
+
 struct LossyText;
 
 impl Visitor<'_> for LossyText {

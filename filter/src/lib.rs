@@ -22,17 +22,24 @@
 
 mod budget;
 pub mod json;
+mod layout;
 mod markers;
 mod pipeline;
 pub mod rank;
 mod retrieve;
 pub mod rules;
+mod strip;
 pub mod tokens;
 
 pub use budget::{Budget, BudgetTooSmall};
+pub use layout::Kind;
 pub use markers::{Retrieval, holds_marker};
-pub use pipeline::{Content, DeliveryLog, Document, Fitted, Part, Query, Request, View, fit};
+pub use pipeline::{
+    Content, DeliveryLog, Document, Fitted, Method, Part, Query, Reasons, Request, Strategy, View,
+    fit,
+};
 pub use retrieve::{Selection, SelectionError, Selector, retrieve};
+pub use strip::FieldPaths;
 
 #[cfg(test)]
 mod testing;

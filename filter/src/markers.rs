@@ -7,9 +7,6 @@ use regex::Regex;
 
 use crate::Selection;
 
-/// About what a gap marker costs, for planning a view. The finished view is counted exactly.
-pub(crate) const GAP_TOKENS: usize = 18;
-
 const RATIONED: &str = " The session's token budget is running out.";
 
 /// How the reader of a view can get what was left out.
@@ -54,7 +51,7 @@ impl Notice<'_> {
             None => "",
         };
         let advice = match self.retrieval {
-            Retrieval::GetMore => "For more, call scp_get_more with offset, query, grep or lines.",
+            Retrieval::GetMore => "For more, call scp_get_more.",
             Retrieval::CallAgain => "For other parts, call again with another _scp.intent.",
             Retrieval::Unavailable => "This client can't fetch the rest.",
         };
@@ -65,16 +62,23 @@ impl Notice<'_> {
     }
 }
 
-/// Marks text left out from byte `offset`, and says where in a JSON document or a diff the view
-/// goes on.
-pub(crate) fn gap(
-    offset: usize,
-    lines: Option<RangeInclusive<usize>>,
-    path: Option<&str>,
-) -> String {
-    let lines = lines.map(|lines| format!(", {}", line_span(lines))).unwrap_or_default();
-    let path = path.map(|path| format!("; resumes in {path} ")).unwrap_or_default();
-    format!("[scp: gap, offset={offset}{lines}{path}]\n")
+/// Marks text left out from byte `offset`, with anything more to say of it or of what follows.
+pub(crate) fn gap(view: &mut String, offset: usize, remark: &str) {
+    if !view.is_empty() && !view.ends_with('\n') {
+        view.push('\n');
+    }
+    view.extend([
+        "[scp: gap, offset=",
+        &offset.to_string(),
+        if remark.is_empty() { "" } else { "; " },
+        remark,
+        "]\n",
+    ]);
+}
+
+/// The last line of a view, which says what there is to ask for.
+pub(crate) fn digest(topics: &[String]) -> String {
+    format!("[scp: left out, among more: {}]\n", topics.join("; "))
 }
 
 /// The first line of a page, where `holds` says what is on it.
@@ -96,9 +100,8 @@ pub(crate) fn line_span(lines: RangeInclusive<usize>) -> String {
 /// Whether any string in `json` holds a notice or a gap marker, however it is escaped.
 pub fn holds_marker(json: &str) -> bool {
     static MARKER: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        let [head, view, page, gap] =
-            ["[scp: ", "partial view,", "page,", "gap,"].map(any_spelling);
-        Regex::new(&format!("{head}(?:{view}|{page}|{gap})")).ok()
+        let kinds = ["partial view,", "page,", "gap,", "left out,"].map(any_spelling).join("|");
+        Regex::new(&format!("{}(?:{kinds})", any_spelling("[scp: "))).ok()
     });
     MARKER.as_ref().is_none_or(|marker| marker.is_match(json))
 }
@@ -141,7 +144,9 @@ mod tests {
             offset: 0,
             limit: None,
         };
-        for line in [notice.line(), gap(7, Some(1..=2), None), page(&selection, "line 1", None)] {
+        let mut marker = String::new();
+        gap(&mut marker, 7, "");
+        for line in [notice.line(), marker, digest(&[]), page(&selection, "line 1", None)] {
             assert!(
                 holds_marker(&json!({ "edits": [format!("a\n{line}b")] }).to_string()),
                 "{line}"

@@ -1,9 +1,9 @@
-//! Inputs for the property tests.
+//! What the tests share.
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::Budget;
+use crate::{Budget, Content, Fitted, Query, Request, fit};
 
 pub fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig {
@@ -46,4 +46,18 @@ pub fn any_budget() -> impl Strategy<Value = Budget> {
     (tokens, 0..2usize).prop_map(|(tokens, shortfall)| {
         Budget::at_least(tokens + shortfall).rationed_to(Budget::at_least(tokens))
     })
+}
+
+pub fn request(budget: usize, intent: &str) -> Request<'_> {
+    Request {
+        query: Query { intent, context: "" },
+        ..Request::new(REQUEST_ID, Budget::at_least(budget))
+    }
+}
+
+pub fn view_of(text: &str, request: &Request<'_>) -> String {
+    match fit(&Content::text(text), request) {
+        Fitted::Trimmed { view, .. } => view.text,
+        other => panic!("not trimmed: {other:?}"),
+    }
 }

@@ -14,6 +14,9 @@ const SEGMENT_BYTES: usize = 1024;
 /// tokenizer gives up on, such as a megabyte of spaces, is over any limit. The first call loads
 /// the vocabulary, which blocks for a moment.
 pub fn count_within(mut text: &str, limit: usize) -> Option<usize> {
+    if text.len() > limit && surely_exceeds(text, limit) {
+        return None;
+    }
     let mut total = 0;
     while !text.is_empty() {
         if text.len() / LONGEST_TOKEN_BYTES > limit - total {
@@ -27,6 +30,44 @@ pub fn count_within(mut text: &str, limit: usize) -> Option<usize> {
         text = rest;
     }
     Some(total)
+}
+
+/// Whether `text` is over `limit` by its spaces and line breaks alone, which is much quicker to tell.
+fn surely_exceeds(text: &str, limit: usize) -> bool {
+    let mut starts = text
+        .as_bytes()
+        .windows(2)
+        .filter(|pair| pair.is_ascii() && no_token_spans(pair[0].into(), pair[1].into()));
+    text.len() / LONGEST_TOKEN_BYTES > limit || starts.nth(limit).is_some()
+}
+
+/// Counts drafts of one view, which share most of their lines.
+#[derive(Default)]
+pub(crate) struct Counter(foldhash::HashMap<u128, usize>);
+
+impl Counter {
+    /// Text that the tokenizer gives up on is over any limit.
+    pub fn count(&mut self, text: &str) -> usize {
+        // No token goes on from a line break into a line with text, unless that starts with `/`.
+        let is_cut = |&at: &usize| {
+            !text[at..].starts_with('/')
+                && text[at..]
+                    .trim_start_matches([' ', '\t'])
+                    .starts_with(|c: char| !c.is_whitespace())
+        };
+        let cuts = memchr::memchr_iter(b'\n', text.as_bytes())
+            .map(|at| at + 1)
+            .filter(is_cut)
+            .chain([text.len()]);
+        let lines = cuts.scan(0, |start, end| Some(&text[std::mem::replace(start, end)..end]));
+        let count = |line: &str| {
+            *self
+                .0
+                .entry(xxhash_rust::xxh3::xxh3_128(line.as_bytes()))
+                .or_insert_with(|| count_within(line, usize::MAX).unwrap_or(usize::MAX))
+        };
+        lines.map(count).fold(0, usize::saturating_add)
+    }
 }
 
 /// Estimates the tokens in `bytes` of text, at four bytes each, for figures that bound nothing.
@@ -89,6 +130,8 @@ mod tests {
         fn counts_equal_the_reference(text in any_text()) {
             let exact = reference(&text);
             prop_assert_eq!(count_within(&text, exact), Some(exact));
+            let mut counter = Counter::default();
+            prop_assert_eq!([counter.count(&text), counter.count(&text)], [exact; 2]);
             prop_assert!(exact == 0 || count_within(&text, exact - 1).is_none());
         }
 

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use scp_filter::rank::{Engine, Entry, Index, Model, Vectors};
+use scp_filter::rank::{Embedding, Engine, Entry, Index, Model};
 use tokio::sync::watch;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -37,7 +37,7 @@ pub struct Edition {
     /// By priority and then by name, which is how ties come out.
     pub tools: Vec<Arc<Tool>>,
     keywords: OnceLock<Index>,
-    vectors: OnceLock<Vectors>,
+    vectors: OnceLock<Vec<Arc<Embedding>>>,
 }
 
 impl Search {
@@ -46,9 +46,9 @@ impl Search {
             config.tool_index.engine,
             config.filter.relevance_engine.filter(|_| config.filter.enabled),
         ];
-        let embedder = engines
-            .contains(&Some(Engine::Embedding))
-            .then(|| Embedder::new(&config.filter.embedding));
+        let embedder = engines.contains(&Some(Engine::Embedding)).then(|| {
+            Embedder::new(&config.filter.embedding, engines[1] == Some(Engine::Embedding))
+        });
         Ok(Self {
             embedder: embedder.transpose()?,
             catalog,
@@ -64,7 +64,7 @@ impl Search {
 
     pub fn edition(&self, catalog: &Snapshot) -> Arc<Edition> {
         let mut newest = self.newest.lock();
-        newest.take_if(|edition| edition.version != catalog.version);
+        newest.take_if(|edition| edition.version < catalog.version);
         newest.get_or_insert_with(|| Arc::new(Edition::of(catalog))).clone()
     }
 
@@ -74,7 +74,8 @@ impl Search {
         let eligible: Vec<_> = edition.tools.iter().map(|tool| is_eligible(tool)).collect();
         let model = self.model().filter(|_| edition.vectors.get().is_some()).cloned();
         let is_quick = model.is_none() && edition.keywords.get().is_some();
-        let (engine, query) = (self.engine, query.trim().to_owned());
+        let (engine, query) =
+            (self.engine, self.catalog.current().canonical(query.trim()).to_owned());
         let find = move || {
             let is_eligible = |entry: usize| eligible[entry];
             let by_meaning = model.zip(edition.vectors.get()).and_then(|(model, vectors)| {
@@ -134,7 +135,7 @@ impl Search {
         let Some(embedder) = &self.embedder else { return self.follow_catalog(None, &stop).await };
         let mut has_warned = false;
         loop {
-            match embedder.load().await {
+            match embedder.load(&stop).await {
                 Ok(loaded) => {
                     tracing::info!("the embedding model is loaded");
                     let loaded = Some(loaded).filter(|_| self.engine == Engine::Embedding);
@@ -243,6 +244,6 @@ impl Edition {
             outcome?;
         }
         let embeddings: Option<_> = entries.iter().map(|(summary, _)| cache.get(summary)).collect();
-        embeddings.map(|all| _ = self.vectors.get_or_init(|| Vectors::new(all)))
+        embeddings.map(|all| _ = self.vectors.get_or_init(|| all))
     }
 }

@@ -109,3 +109,35 @@ async fn asking_for_input_runs_no_finished_call_again(transport: Transport) {
         assert_eq!(client.report("fx__state").await["writes"], 2);
     }
 }
+
+#[tokio::test]
+async fn a_question_that_cant_be_put_costs_only_its_own_call() {
+    let mut client = configured(&with_fixture("modern", "")).await.connect(Transport::Post).await;
+    let calls =
+        [item("write", json!({})), item("ask", json!({ "text": "sampling/createMessage" }))];
+    assert_eq!(
+        statuses(&client.call("tool_tool", json!({ "mode": "call_batch", "calls": calls })).await),
+        ["ok", "error"]
+    );
+}
+
+#[tokio::test]
+async fn a_page_gets_no_second_id() {
+    let mut client = fixture("").await.connect(Transport::Post).await;
+    let trimmed = client.call("fx__say", json!({ "text": log(3000) })).await;
+    let page = item("scp_get_more", json!({ "request_id": request_id(&trimmed) }));
+    for budget in [150, 1000] {
+        let result = client
+            .call(
+                "tool_tool",
+                json!({ "mode": "call_batch", "calls": [page, page], "max_tokens": budget }),
+            )
+            .await;
+        let whole = result.to_string();
+        assert!(
+            tokens(&result) <= budget
+                && whole.matches("req_").count() == whole.matches(request_id(&trimmed)).count(),
+            "{whole}"
+        );
+    }
+}

@@ -155,3 +155,29 @@ async fn what_keeps_it_from_starting_is_named() {
         assert!(code == 2 && error.contains(cause), "{args:?}: {error}");
     }
 }
+
+#[tokio::test]
+async fn filter_cuts_a_file_and_explains_itself() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("app.log"), log(3000)).unwrap();
+    std::fs::write(folder.path().join("image.png"), b"\x89PNG").unwrap();
+    let (code, view, why) = run(
+        folder.path(),
+        &["filter", "app.log", "-i", "certificate", "--max-tokens", "200", "--explain"],
+    )
+    .await;
+    assert!(
+        code == 0
+            && view.contains(NEEDLE)
+            && tokens(&json!({ "content": [{ "text": view }] })) <= 200
+    );
+    assert!(
+        why.split_once("Read as: Log").unwrap().1.lines().nth(2).unwrap().contains("1.00"),
+        "{why}"
+    );
+    assert_eq!(
+        run(folder.path(), &["filter", "app.log", "--max-tokens", "90000"]).await.1,
+        log(3000)
+    );
+    assert!(run(folder.path(), &["filter", "image.png"]).await.2.contains("image.png isn't UTF-8"));
+}

@@ -6,6 +6,9 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
+/// Otherwise a log's repeated lines are left out, even if there is room.
+const FILLING: &str = "[filter]\nstrategy = 'truncate'\n";
+
 async fn client(more: &str, headers: &[(&str, &str)]) -> Client {
     fixture(more).await.connect_with(Transport::ModernPost, headers).await
 }
@@ -119,7 +122,7 @@ async fn the_hubs_own_tools_keep_to_the_budget() {
 
 #[tokio::test]
 async fn a_model_may_ask_for_up_to_20_000_tokens() {
-    let mut client = client("", &[]).await;
+    let mut client = client(FILLING, &[]).await;
     for hints in [json!({ "max_tokens": 1_000_000 }), json!(r#"{"max_tokens": 20000}"#)] {
         let view = client.call("fx__say", json!({ "text": log(4000), "_scp": hints })).await;
         assert!((19_000..=20_000).contains(&tokens(&view)));
@@ -150,7 +153,7 @@ async fn each_switch_restores_the_plain_behaviour() {
 
 #[tokio::test]
 async fn a_spent_session_budget_shrinks_results_until_it_is_reset() {
-    let hub = fixture("[hub.defaults]\ntoken_budget_per_session = 5000").await;
+    let hub = fixture(&format!("{FILLING}[hub.defaults]\ntoken_budget_per_session = 5000")).await;
     let mut client = hub.connect(Transport::Post).await;
     let large = json!({ "text": log(2000) });
     let mut spent = 0;
@@ -215,8 +218,13 @@ async fn with_no_intent_a_sessions_recent_calls_stand_in() {
     for (transport, remembers) in [(Transport::Post, true), (Transport::ModernPost, false)] {
         let mut client = hub.connect(transport).await;
         client.call("fx__say", json!({ "text": "certificate" })).await;
+        // In a log, a failure would be shown anyway.
+        let table = format!(
+            "at,level,message\n{}",
+            log(3000).replace(" INFO ", ",a,").replace(" ERROR ", ",a,")
+        );
         assert_eq!(
-            text(&client.call("fx__say", json!({ "text": log(3000) })).await).contains(NEEDLE),
+            text(&client.call("fx__say", json!({ "text": table })).await).contains(NEEDLE),
             remembers
         );
     }
@@ -252,4 +260,12 @@ async fn arguments_are_taken_as_models_write_them() {
     assert!(text(&line).ends_with(&format!("]\n00450 ERROR {NEEDLE}\n")));
     let page = client.call("scp_get_more", json!({ "request_id": id, "offset": "6" })).await;
     assert!(text(&page).contains("]\nINFO") && tokens(&page) <= 4000);
+}
+
+#[tokio::test]
+async fn a_page_is_counted_once() {
+    let mut client = client("", &[]).await;
+    let view = client.call("fx__say", json!({ "text": log(3000) })).await;
+    let page = client.call("scp_get_more", json!({ "request_id": request_id(&view) })).await;
+    assert_eq!(client.report("scp_budget").await["tokens_spent"], tokens(&view) + tokens(&page));
 }

@@ -25,7 +25,7 @@ async fn the_readme_shows_a_real_view() {
         .await
         .connect(Transport::Post)
         .await;
-    let hints = json!({ "intent": "May I use the trademarks?", "max_tokens": 200 });
+    let hints = json!({ "intent": "May I use the trademarks?", "max_tokens": 140 });
     let view = client.call("files__read", json!({ "path": "LICENSE-APACHE", "_scp": hints })).await;
     let shown = block(README, "console").split_once('\n').unwrap().1;
     assert_eq!(text(&view).replace(request_id(&view), "req_r…"), shown);

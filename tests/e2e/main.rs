@@ -26,5 +26,6 @@ mod resources;
 mod revisions;
 mod scenarios;
 mod search;
+mod settings;
 mod sharing;
 mod stdio;

@@ -59,6 +59,7 @@ async fn a_call_that_cant_be_read_says_how_to_mend_it() {
     for (arguments, advice) in [
         (json!({}), "mode is missing"),
         (json!({ "mode": "run" }), "Use one of: list, describe"),
+        (json!({ "mode": "call " }), "Unknown mode"),
         (json!({ "mode": "call" }), "tool_name is missing"),
         (json!({ "mode": "call", "tool_name": "refund", "amount": 5 }), "go inside tool_args"),
         (calling("refund", json!("amount=5")), "must be a JSON object"),

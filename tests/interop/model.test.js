@@ -1,5 +1,6 @@
 // The real embedding model, which the hub downloads into the build's folder on the first run.
 import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -31,4 +32,15 @@ test("a tool is found by a query that shares no word with it", async (t) => {
   assert.match(await (await connected(t, "bm25"))(search), /^\[No tools found/);
   const ask = await connected(t, "embedding");
   await eventually(t, async () => (await ask(search)).startsWith("move_file("));
+});
+
+test("a view holds an answer that shares no word with its intent", async (t) => {
+  const path = join(process.env.WORK, "notes.txt");
+  const things = ["tables", "windows", "letters", "gardens", "bridges", "pencils", "rivers", "candles"];
+  const lines = Array.from({ length: 512 }, (_, n) => `We counted ${things[n % 8]}, ${things[(n >> 3) % 8]} and ${things[n >> 6]}.`);
+  writeFileSync(path, lines.toSpliced(300, 0, "The physician prescribed antibiotics.").join("\n"));
+  const read = { mode: "call", tool_name: "read_text_file", tool_args: { path }, intent: "doctor medicine", max_tokens: 250 };
+  assert.doesNotMatch(await (await connected(t, "bm25"))(read), /antibiotics/);
+  const ask = await connected(t, "embedding");
+  await eventually(t, async () => (await ask(read)).includes("antibiotics"));
 });

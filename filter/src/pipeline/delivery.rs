@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use super::{Content, Span};
 
 /// Forgetting is safe: the text is only sent again.
-const MAX_SPANS: usize = 512;
+const MAX_SPANS: usize = 4096;
 
 const WHOLE: Span = 0..usize::MAX;
 

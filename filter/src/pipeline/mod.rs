@@ -1,6 +1,5 @@
 //! The budget pipeline: from a tool's result to the part of it that fits.
 
-mod chunk;
 mod content;
 mod delivery;
 mod disclose;
@@ -14,16 +13,64 @@ mod tests;
 pub use content::{Content, Part};
 pub use delivery::DeliveryLog;
 use delivery::Seen;
+use disclose::Excerpt;
 pub use disclose::View;
 pub use document::Document;
-pub use score::Query;
-use score::Ranking;
+pub(crate) use document::LineCounter;
+use document::Measures;
+pub use score::Reasons;
+use serde::Deserialize;
 
-use crate::markers::Remark;
-use crate::{Budget, Retrieval};
+use crate::rank::{Engine, Model};
+use crate::{Budget, Retrieval, layout};
 
 /// A range of bytes in a document.
 pub(crate) type Span = std::ops::Range<usize>;
+
+/// What the reader of a result is after.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Query<'a> {
+    /// What the reader said it needs. May be empty.
+    pub intent: &'a str,
+    /// Weaker evidence, such as the call's arguments. It is used when the intent finds nothing.
+    pub context: &'a str,
+}
+
+/// What a view is made of.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Strategy {
+    /// The start.
+    Truncate,
+    /// The chunks that best meet the query.
+    TopK,
+    /// The chunks that best stand for the whole, with the query counting less.
+    Summarize,
+    /// As `TopK`, and a last line that names some of what was left out.
+    #[default]
+    Hybrid,
+}
+
+/// How chunks are chosen.
+#[derive(Clone, Copy, Default)]
+pub struct Method<'a> {
+    /// What the view is made of.
+    pub strategy: Strategy,
+    /// How a match is scored.
+    pub engine: Engine,
+    /// For [`Engine::Embedding`], which ranks by keywords without one.
+    pub model: Option<&'a dyn Model>,
+}
+
+impl std::fmt::Debug for Method<'_> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter
+            .debug_struct("Method")
+            .field("strategy", &self.strategy)
+            .field("engine", &self.engine)
+            .finish_non_exhaustive()
+    }
+}
 
 /// What a result must fit, and what its reader is after.
 #[derive(Clone, Copy, Debug)]
@@ -34,6 +81,8 @@ pub struct Request<'a> {
     pub budget: Budget,
     /// What the reader wants to know.
     pub query: Query<'a>,
+    /// How to choose.
+    pub method: Method<'a>,
     /// What the notice should advise.
     pub retrieval: Retrieval,
     /// What this conversation has been sent, if repeats are to be withheld.
@@ -47,6 +96,7 @@ impl<'a> Request<'a> {
             request_id,
             budget,
             query: Query::default(),
+            method: Method::default(),
             retrieval: Retrieval::GetMore,
             log: None,
         }
@@ -99,38 +149,21 @@ pub fn fit(content: &Content<'_>, request: &Request<'_>) -> Fitted {
         return fitted;
     }
     // 4. Chunk, as suits the text.
-    let document = Document::new(content.joined());
-    // 5. Score each chunk against the query.
-    let ranking = score::rank(&document, request.query).with_opening();
-    // 6. Select the best that fit, and 7. disclose what is left out.
-    let (view, shown) = excerpt(&document, &ranking, request, &seen);
+    let source = content.joined();
+    let layout = layout::read(&source);
+    let measures = Measures::of(&source, &*layout);
+    // 5. Score each chunk, 6. select the best that fit, and 7. disclose what is left out.
+    let view = Excerpt { source: &source, layout: &*layout, measures: &measures, request }
+        .view(&seen, None);
     // 8. Delivery log.
-    seen.record(shown);
-    Fitted::Trimmed { view, document }
+    seen.record(view.chosen.iter().map(|(span, _)| span.clone()));
+    drop(layout);
+    Fitted::Trimmed { view, document: Document::measured(source, measures) }
 }
 
-/// Makes another view of a stored result, of at most `limit` chunks.
+/// Makes another view of a stored result, of at most `limit` matches.
 pub(crate) fn search(document: &Document, request: &Request<'_>, limit: usize) -> View {
-    let mut ranking = score::rank(document, request.query);
-    ranking.chunks.truncate(limit);
-    excerpt(document, &ranking, request, &Seen::default()).0
-}
-
-fn excerpt(
-    document: &Document,
-    ranking: &Ranking,
-    request: &Request<'_>,
-    seen: &Seen<'_>,
-) -> (View, Vec<Span>) {
-    let mut picks = select::pick(document, ranking, request, disclose::room(document, request));
-    // The room that a repeat frees isn't refilled: lesser chunks would spend what dedup saves.
-    let repeats = picks.extract_if(.., |pick| seen.covers(&pick.span)).count();
-    let remarks = [
-        (repeats > 0, Remark::RepeatsWithheld),
-        (request.budget.is_rationed(), Remark::Rationed),
-        (ranking.missed_intent, Remark::NoMatch),
-    ];
-    let remark = remarks.into_iter().find_map(|(applies, remark)| applies.then_some(remark));
-    let view = disclose::render(document, &mut picks, request, remark);
-    (view, picks.into_iter().map(|pick| pick.span).collect())
+    let (source, measures) = (document.text(), &document.measures);
+    Excerpt { source, layout: &*layout::read(source), measures, request }
+        .view(&Seen::default(), Some(limit))
 }

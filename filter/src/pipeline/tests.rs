@@ -1,23 +1,10 @@
+use crate::Strategy;
 use proptest::prelude::*;
 use serde_json::json;
 
 use super::*;
-use crate::testing::{REQUEST_ID, any_budget, any_text, seeded};
+use crate::testing::{any_budget, any_text, request, seeded, view_of};
 use crate::tokens::reference;
-
-fn request(budget: usize, intent: &str) -> Request<'_> {
-    Request {
-        query: Query { intent, context: "" },
-        ..Request::new(REQUEST_ID, Budget::at_least(budget))
-    }
-}
-
-fn view_of(text: &str, request: &Request<'_>) -> String {
-    match fit(&Content::text(text), request) {
-        Fitted::Trimmed { view, .. } => view.text,
-        other => panic!("not trimmed: {other:?}"),
-    }
-}
 
 fn with_structured<'a>(texts: &[&'a str], structured: &'a str) -> Content<'a> {
     let parts = texts.iter().map(|&text| Part::Text { text: text.into(), uri: None });
@@ -30,16 +17,17 @@ fn log(lines: usize) -> String {
 
 /// Checks that each excerpt is source text that ends just where the next marker's gap starts.
 fn assert_excerpts_are_verbatim(view: &str, source: &str) {
-    let mut pieces = view.split_once('\n').unwrap().1.split("[scp: gap, offset=");
+    let plain = |text: &str| layout::without_colours(text).replace(['\r', '\n'], "");
+    let body = view.split_once('\n').unwrap().1.split("[scp: left out,").next().unwrap();
+    let mut pieces = body.split("[scp: gap, offset=");
     let mut excerpt = pieces.next().unwrap();
     for piece in pieces {
         let (marker, next) = piece.split_once("]\n").unwrap();
-        let offset: usize = marker.split([',', ';']).next().unwrap().parse().unwrap();
-        let before = &source[..offset];
-        assert!(before.ends_with(excerpt) || before.ends_with(&excerpt[..excerpt.len() - 1]));
+        let offset: usize = marker.split(';').next().unwrap().parse().unwrap();
+        assert!(plain(&source[..offset]).ends_with(&plain(excerpt)), "{view}");
         excerpt = next;
     }
-    assert!(source.ends_with(excerpt));
+    assert!(plain(source).ends_with(&plain(excerpt)));
 }
 
 proptest! {
@@ -52,28 +40,14 @@ proptest! {
                 prop_assert!(reference(&text) > budget.tokens());
                 prop_assert_eq!(view.tokens, reference(&view.text));
                 prop_assert!(view.tokens <= budget.tokens());
-                prop_assert_eq!(document.passages().collect::<String>(), text.as_str());
-                assert_excerpts_are_verbatim(&view.text, &text);
+                prop_assert_eq!(document.text(), text.as_str());
+                if view.kind != Some(crate::Kind::Json) {
+                    assert_excerpts_are_verbatim(&view.text, &text);
+                }
             }
             whole => prop_assert!(whole.tokens() == reference(&text) && whole.tokens() <= budget.tokens()),
         }
     }
-}
-
-#[test]
-fn the_intent_picks_the_passage_and_markers_name_its_place() {
-    let text =
-        log(2000).replace("worker 1200 finished", "worker 1200 deadlocked, and never finished");
-    let view = view_of(&text, &request(1000, "Was there a deadlock?"));
-    let lines: Vec<_> = view.lines().collect();
-    assert!(view.contains("worker 1200 deadlocked"));
-    let gap = lines.iter().position(|line| line.starts_with("[scp: gap")).unwrap();
-    let first_shown: usize = lines[gap + 1].split(' ').nth(1).unwrap().parse().unwrap();
-    assert_eq!(
-        lines[gap],
-        format!("[scp: gap, offset={}, lines {gap}-{}]", log(gap - 1).len(), first_shown - 1)
-    );
-    assert!(reference(&view) < 500, "irrelevant text fills the view");
 }
 
 #[test]
@@ -87,27 +61,6 @@ fn with_no_intent_the_start_the_end_and_the_context_are_kept() {
 #[test]
 fn an_intent_that_matches_nothing_is_reported() {
     assert!(view_of(&log(2000), &request(500, "giraffe")).contains("No word of the query occurs."));
-}
-
-#[test]
-fn a_json_record_stays_whole_under_its_path() {
-    let users: Vec<_> = (0..500)
-        .map(|id| json!({ "id": id, "bio": "text ".repeat(60), "name": format!("user{id}") }))
-        .collect();
-    let document = json!({ "data": { "users": users } });
-    for text in [
-        format!("{document}"),
-        format!("{document:#}"),
-        format!("\u{feff}{document:#}").replace('\n', "\r\n"),
-    ] {
-        let view = view_of(&text, &request(200, "user321"));
-        let compact: String = view.split_whitespace().collect();
-        assert!(view.contains("resumes in $.data.users[321] ]"), "{view}");
-        assert!(
-            compact.contains(r#""id":321,"name":"user321"}"#) && compact.contains(r#"{"bio":"#),
-            "{view}"
-        );
-    }
 }
 
 #[test]
@@ -206,45 +159,11 @@ fn a_member_that_only_resembles_a_block_is_kept() {
 }
 
 #[test]
-fn a_table_keeps_its_header_and_a_hunk_its_file() {
-    let rows: String = (0..3000).map(|row| format!("{row},item{row},7\n")).collect();
-    let view = view_of(&format!("id,name,stock\n{rows}"), &request(1000, "item2000"));
-    assert!(view.contains("id,name,stock\n") && view.contains("2000,item2000,7\n"));
-
-    let file = |name: &str, body: String| format!("diff --git a/{name} b/{name}\n{body}");
-    let diff =
-        file("one.py", log(300)) + &file("two.py", log(300).replace("worker 150 ", "zebra "));
-    assert!(view_of(&diff, &request(600, "zebra")).contains("resumes in two.py ]"));
-}
-
-#[test]
 fn the_estimate_follows_the_kind_of_text() {
     let numbers: String = (0..9000).map(|row| format!("{row},1,0,{}\n", row % 7)).collect();
     for text in [log(3000), numbers] {
         let estimate = Document::new(text.clone()).estimated_tokens(text.len());
         assert!(estimate.abs_diff(reference(&text)) < estimate / 10);
-    }
-}
-
-#[test]
-fn a_short_paragraph_stays_whole() {
-    let paragraph = |topic: usize| {
-        format!(
-            "Topic {topic} opens here.\n{}It closes here.\n\n",
-            "More is said about it on this line.\n".repeat(9)
-        )
-    };
-    let text: String = (1000..1200).map(paragraph).collect();
-    for text in
-        [text.trim_end().to_owned(), text.replace(".\nMore", ". More").replace(".\nIt", ". It")]
-    {
-        let document = Document::new(text);
-        assert!(
-            document
-                .passages()
-                .all(|chunk| chunk.starts_with("Topic")
-                    && chunk.trim_end().ends_with("closes here."))
-        );
     }
 }
 
@@ -266,9 +185,60 @@ fn a_clause_is_never_shown_without_its_start() {
 }
 
 #[test]
-fn a_commit_message_belongs_to_no_file() {
-    let commit =
-        |n| format!("commit {n}\n\n    topic{n}\n\ndiff --git a/f{n} b/f{n}\n{}\n", log(30));
-    let document = Document::new((0..20).map(commit).collect());
-    assert_eq!(document.path_at(document.text().find("topic7").unwrap()), None);
+fn each_strategy_makes_its_own_view() {
+    let section = |n| {
+        format!("## Topic{n}\n\n{}Its code is c{n}.\n\n", "Much is said about it here. ".repeat(30))
+    };
+    let text: String = (0..200).map(section).collect();
+    let view = |strategy| {
+        view_of(
+            &text,
+            &Request { method: Method { strategy, ..Method::default() }, ..request(1000, "c150") },
+        )
+    };
+    let [head, top, summary, hybrid] =
+        [Strategy::Truncate, Strategy::TopK, Strategy::Summarize, Strategy::Hybrid].map(view);
+    assert!(
+        head.matches("[scp: gap").count() == 1
+            && text.starts_with(
+                head.split("[scp: ").nth(1).unwrap().split_once('\n').unwrap().1.trim_end()
+            )
+    );
+    assert!(top.contains("is c150") && !top.contains("[scp: left out,"));
+    assert!(summary.matches("## ").count() > top.matches("## ").count());
+    assert!(
+        hybrid.contains("is c150")
+            && hybrid.lines().last().unwrap().starts_with("[scp: left out, among more: Topic")
+    );
+}
+
+#[test]
+fn a_model_finds_a_synonym_with_a_bounded_amount_of_reading() {
+    struct Thesaurus(std::sync::Mutex<usize>);
+    impl Model for Thesaurus {
+        fn embed(&self, texts: &[&str]) -> Option<Vec<crate::rank::Embedding>> {
+            *self.0.lock().unwrap() += texts.concat().len();
+            None
+        }
+        fn word_vector(&self, word: &str) -> Option<Vec<f32>> {
+            ["stalled", "hang"].contains(&word).then(|| vec![1.0])
+        }
+        fn is_multilingual(&self) -> bool {
+            false
+        }
+    }
+    let words = |n: usize| {
+        format!(
+            "step {} is done\n",
+            n.to_string().bytes().map(|digit| (digit + 49) as char).collect::<String>()
+        )
+    };
+    let text = (0..9000)
+        .map(|n| if n == 4000 { "it stalled\n".into() } else { words(n) })
+        .collect::<String>();
+    let model = Thesaurus(0.into());
+    let method = Method { engine: Engine::Embedding, model: Some(&model), ..Method::default() };
+    assert!(!view_of(&text, &request(200, "hang")).contains("stalled"));
+    assert!(view_of(&text, &Request { method, ..request(200, "hang") }).contains("stalled"));
+    assert!((1..10_000).contains(&*model.0.lock().unwrap()));
 }

@@ -89,26 +89,6 @@ fn clipped(text: &str) -> &str {
     &text[..text.floor_char_boundary(MAX_FIELD_BYTES)]
 }
 
-/// The embeddings of an index's entries, in its order.
-pub struct Vectors {
-    embeddings: Vec<Arc<Embedding>>,
-    /// How many entries have each piece.
-    holders: HashMap<u32, usize>,
-}
-
-impl Vectors {
-    /// Takes one embedding for each entry.
-    pub fn new(embeddings: Vec<Arc<Embedding>>) -> Self {
-        let mut holders = HashMap::new();
-        for embedding in &embeddings {
-            for id in embedding.pieces.iter().map(|piece| piece.id).collect::<BTreeSet<_>>() {
-                *holders.entry(id).or_default() += 1;
-            }
-        }
-        Self { embeddings, holders }
-    }
-}
-
 /// Which entries have each word, and how prominently.
 pub struct Index {
     postings: HashMap<String, Vec<(usize, f32)>>,
@@ -168,11 +148,13 @@ impl Index {
         let mut scores = vec![0.0; self.count];
         let stems: BTreeSet<_> =
             query_words(query).iter().map(|word| stem(word).into_owned()).collect();
-        let mut perfect = 0.0;
+        // What isn't eligible must not even weigh on the order.
+        let (mut perfect, count) = (0.0, (0..self.count).filter(|&entry| eligible(entry)).count());
         for posting in
             stems.iter().map(|stem| self.postings.get(stem).map_or(&[][..], Vec::as_slice))
         {
-            let rarity = rarity(posting.len(), self.count);
+            let rarity =
+                rarity(posting.iter().filter(|(entry, _)| eligible(*entry)).count(), count);
             perfect += engine.weigh(1000.0, rarity);
             posting
                 .iter()
@@ -189,12 +171,12 @@ impl Index {
     }
 
     /// Returns the best of the `eligible` entries by keywords and by meaning, or nothing if the
-    /// model is failing.
+    /// model is failing. `vectors` has each entry's embedding.
     pub fn search_by_meaning(
         &self,
         query: &str,
         model: &dyn Model,
-        vectors: &Vectors,
+        vectors: &[Arc<Embedding>],
         eligible: impl Fn(usize) -> bool,
     ) -> Option<Vec<(usize, f32)>> {
         let [plain, described]: [Embedding; 2] = model
@@ -202,22 +184,21 @@ impl Index {
             .try_into()
             .ok()?;
         let meaning = plain.leaning_toward(&described, AS_DESCRIPTION_WEIGHT);
-        let mut scores: Vec<_> =
-            vectors.embeddings.iter().map(|entry| meaning.cosine(entry)).collect();
+        let mut scores: Vec<_> = vectors.iter().map(|entry| meaning.cosine(entry)).collect();
         let unread = if model.is_multilingual() { 0.0 } else { foreign_share(query) };
         for (entry, share) in self.search(Engine::Bm25, query, &eligible) {
             *scores.get_mut(entry)? += (KEYWORD_WEIGHT + 2.0 * unread) * share;
         }
         let mut hits: Vec<_> =
             scores.into_iter().enumerate().filter(|&(entry, _)| eligible(entry)).collect();
+        let weights = meaning.rarities_among(hits.iter().map(|&(entry, _)| &*vectors[entry]));
         best_first(&mut hits);
         hits.truncate(MAX_HITS_BY_MEANING);
 
         let short_list = SHORT_LIST.min(hits.len());
-        let weight_of =
-            |piece| rarity(vectors.holders.get(&piece).copied().unwrap_or(0), self.count);
         for (entry, score) in &mut hits[..short_list] {
-            *score += WORD_BY_WORD_WEIGHT * meaning.met_by(&vectors.embeddings[*entry], weight_of);
+            *score +=
+                WORD_BY_WORD_WEIGHT * meaning.met_by(&vectors[*entry], |piece| weights[piece]);
         }
         best_first(&mut hits[..short_list]);
         Some(hits)
@@ -256,6 +237,16 @@ mod tests {
                 [Some(1), Some(2), Some(3), None]
             );
         }
+    }
+
+    #[test]
+    fn what_isnt_eligible_has_no_effect() {
+        let entries =
+            ["alpha", "beta", "alpha", "alpha"].map(|name| Entry { name, ..Entry::default() });
+        let search = |count| {
+            Index::new(&entries[..count]).search(Engine::Bm25, "alpha beta", |entry| entry < 2)
+        };
+        assert_eq!(search(4), search(2));
     }
 
     #[test]

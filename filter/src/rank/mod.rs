@@ -3,13 +3,16 @@
 mod index;
 mod meaning;
 mod scan;
+mod spellings;
 mod words;
 
-pub use index::{Entry, Index, Vectors};
-pub use meaning::{Embedding, Model, Piece};
-pub(crate) use scan::scan;
+pub use index::{Entry, Index};
+pub(crate) use meaning::dot;
+pub use meaning::{Embedding, Model, Piece, unit_length};
+pub(crate) use scan::{Matches, scan};
 use serde::Deserialize;
 pub use words::{FUNCTION_WORDS, spaced};
+pub(crate) use words::{foreign_share, query_words};
 
 const SATURATION: f32 = 1.2;
 const LENGTH_WEIGHT: f32 = 0.75;

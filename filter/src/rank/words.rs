@@ -27,10 +27,16 @@ pub fn is_function_word(word: &str) -> bool {
 
 /// Returns a query's words in lower case, without function words unless it has no others.
 pub fn query_words(query: &str) -> Vec<String> {
-    let mut words = Vec::<String>::new();
-    for_each_word(query, |word| words.push(folded(word).collect()));
-    if !words.iter().all(|word| is_function_word(word)) {
-        words.retain(|word| !is_function_word(word));
+    let (mut all, mut words) = (Vec::<String>::new(), Vec::<String>::new());
+    for_each_word(query, |word| {
+        // A capital inside a sentence is a name: "grade A", "the IT team".
+        let is_name =
+            !all.is_empty() && word != "I" && word.bytes().all(|byte| byte.is_ascii_uppercase());
+        all.push(folded(word).collect());
+        words.extend(all.last().filter(|word| is_name || !is_function_word(word)).cloned());
+    });
+    if words.is_empty() {
+        words = all;
     }
     words.truncate(MAX_QUERY_WORDS);
     words
@@ -42,11 +48,16 @@ pub fn folded(word: &str) -> impl Iterator<Item = char> {
 
 /// Takes a word in lower case.
 pub fn stem(word: &str) -> Cow<'_, str> {
-    if word.len() <= MAX_STEMMED_BYTES && word.is_ascii() {
-        Stemmer::create(Algorithm::English).stem(word)
-    } else {
-        word.into()
-    }
+    let language = match word.chars().next() {
+        _ if word.len() > MAX_STEMMED_BYTES => return word.into(),
+        Some('\u{400}'..='\u{4ff}') => Algorithm::Russian,
+        Some('\u{600}'..='\u{6ff}') => Algorithm::Arabic,
+        _ if word.is_ascii() => Algorithm::English,
+        _ => return word.into(),
+    };
+    Some(Stemmer::create(language).stem(word))
+        .filter(|stem| !stem.is_empty())
+        .unwrap_or(word.into())
 }
 
 /// Writes an identifier as words: `getUser_id` as `get User id`.
@@ -77,7 +88,22 @@ pub fn foreign_share(text: &str) -> f32 {
 /// don't space their words give each pair of neighbouring characters, and Han each character too.
 pub fn for_each_word<'a>(text: &'a str, mut visit: impl FnMut(&'a str)) {
     let mut rest = text;
-    while let Some(start) = rest.find(|c: char| c.is_alphanumeric() || is_unspaced(c)) {
+    // Most text is ASCII, in which words are found without decoding characters.
+    while let Some(start) =
+        rest.bytes().position(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii())
+    {
+        let length =
+            rest.as_bytes()[start..].iter().take_while(|byte| byte.is_ascii_alphanumeric()).count();
+        let is_plain = rest.as_bytes().get(start + length).is_none_or(u8::is_ascii)
+            && !rest[..start].ends_with('\\');
+        if is_plain {
+            identifier_parts(&rest[start..start + length], &mut visit);
+            rest = &rest[start + length..];
+            continue;
+        }
+        let Some(start) = rest.find(|c: char| c.is_alphanumeric() || is_unspaced(c)) else {
+            return;
+        };
         let follows_backslash = rest[..start].ends_with('\\');
         rest = &rest[start..];
         let unspaced = rest.starts_with(is_unspaced);
@@ -141,13 +167,10 @@ fn character_pairs<'a>(run: &'a str, visit: &mut impl FnMut(&'a str)) {
 fn identifier_parts<'a>(word: &'a str, visit: &mut impl FnMut(&'a str)) {
     let bytes = word.as_bytes();
     let mut start = 0;
-    for at in 1..bytes.len() {
-        let ends_acronym = || {
-            bytes[at - 1].is_ascii_uppercase()
-                && bytes.get(at + 1).is_some_and(u8::is_ascii_lowercase)
-        };
-        if bytes[at].is_ascii_uppercase() && (bytes[at - 1].is_ascii_lowercase() || ends_acronym())
-        {
+    for at in (1..bytes.len()).filter(|&at| bytes[at].is_ascii_uppercase()) {
+        let ends_acronym = bytes[at - 1].is_ascii_uppercase()
+            && bytes.get(at + 1).is_some_and(u8::is_ascii_lowercase);
+        if bytes[at - 1].is_ascii_lowercase() || ends_acronym {
             visit(&word[start..at]);
             start = at;
         }

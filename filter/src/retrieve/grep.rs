@@ -63,7 +63,7 @@ pub fn grep(
         let mut chunks: Vec<_> =
             hits[..count].iter().map(|hit| document.chunk_at(hit.shown.start)).collect();
         chunks.dedup();
-        View { text: page, tokens: 0, chunks: chunks.len(), next_offset }
+        View { text: page, chunks: chunks.len(), next_offset, ..View::default() }
     }))
 }
 

@@ -1,14 +1,15 @@
-//! Gets more of a stored result: page by page, by line, by pattern or by query.
+//! Gets more of a stored result: page by page, by line, by pattern, by path or by query.
 
 mod grep;
 mod page;
+mod path;
 #[cfg(test)]
 mod tests;
 
 use std::num::NonZeroUsize;
 
 use crate::pipeline::{self, Span};
-use crate::{Budget, Document, Query, Request, View, tokens};
+use crate::{Budget, Document, Method, Query, Request, View, tokens};
 
 /// Which part of a stored result to return.
 #[derive(Clone, Copy, Debug)]
@@ -20,7 +21,9 @@ pub enum Selector<'a> {
     /// The lines that match a regular expression, with their numbers.
     Grep(&'a str),
     /// The chunks that best answer a query.
-    Query(&'a str),
+    Query(&'a str, Method<'a>),
+    /// The values that a JSONPath selects, with their paths.
+    Path(&'a str),
 }
 
 /// A request for more of a stored result.
@@ -62,6 +65,12 @@ pub enum SelectionError {
     /// The pattern is malformed or too large.
     #[error("grep is not a usable regular expression: {0}")]
     Pattern(#[from] regex::Error),
+    /// The path is malformed, or would take too long.
+    #[error("path is not a usable JSONPath: {0}")]
+    Path(String),
+    /// A path was given for text of another kind.
+    #[error("path needs a result that is JSON, of up to {} MiB; use grep or lines", path::MAX_BYTES >> 20)]
+    NotJson,
 }
 
 /// Returns the selected part of `document`, as far as it fits the budget.
@@ -81,10 +90,12 @@ pub fn retrieve(document: &Document, selection: &Selection<'_>) -> Result<View, 
             rest_of(document, all, selection.offset)?.start,
             selection,
         ),
-        Selector::Query(_) if selection.offset > 0 => Err(SelectionError::OffsetWithQuery),
-        Selector::Query(intent) => {
+        Selector::Path(path) => path::select(document, path, selection),
+        Selector::Query(..) if selection.offset > 0 => Err(SelectionError::OffsetWithQuery),
+        Selector::Query(intent, method) => {
             let query = Query { intent, context: "" };
-            let request = Request { query, ..Request::new(selection.request_id, selection.budget) };
+            let request =
+                Request { query, method, ..Request::new(selection.request_id, selection.budget) };
             Ok(pipeline::search(document, &request, selection.most()))
         }
     }

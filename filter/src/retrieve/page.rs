@@ -24,15 +24,15 @@ pub fn page(document: &Document, wanted: Span, selection: &Selection<'_>) -> Vie
         let next_offset = (end < wanted.end).then_some(end);
         View {
             text: markers::page(selection, &holds, next_offset) + shown,
-            tokens: 0,
             chunks: if shown.is_empty() { 0 } else { document.chunk_at(end - 1) - first_chunk + 1 },
             next_offset,
+            ..View::default()
         }
     })
 }
 
 /// Returns about the first `bytes` of `text`, in whole lines unless that would halve it.
-fn prefix(text: &str, bytes: usize) -> &str {
+pub fn prefix(text: &str, bytes: usize) -> &str {
     let head = &text[..text.ceil_char_boundary(bytes)];
     match head.rfind('\n') {
         Some(at) if head.len() < text.len() && at >= head.len() / 2 => &head[..=at],

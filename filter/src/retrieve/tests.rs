@@ -122,7 +122,28 @@ fn a_query_returns_matches_before_the_opening() {
     let selection = Selection {
         limit: NonZeroUsize::new(2),
         budget: Budget::at_least(900),
-        ..selection(Selector::Query("zebra quota limit"))
+        ..selection(Selector::Query("zebra quota limit", Method::default()))
     };
     assert_eq!(pages(&text, selection).concat().matches("zebra").count(), 2);
+}
+
+#[test]
+fn a_path_gives_values_in_the_sources_own_text_page_by_page() {
+    let items: Vec<_> = (0..300)
+        .map(|n| format!(r#"{{ "z": {n}, "id": 9223372036854775808{n}, "a b": 1.50 }}"#))
+        .collect();
+    let selection =
+        |path| Selection { budget: Budget::at_least(200), ..selection(Selector::Path(path)) };
+    let json = format!(r#"{{"items": [{}]}}"#, items.join(",\n"));
+    assert_eq!(
+        pages(&json, selection("$.items[?@.z == 7]")),
+        [r#"$['items'][7]: {"z":7,"id":92233720368547758087,"a b":1.50}"#.to_owned() + "\n"]
+    );
+    let all: String = (0..300).map(|n| format!("$[{n}]['z']: {n}\n")).collect();
+    assert_eq!(pages(&items.join("\n"), selection("[*].z")).concat(), all);
+    for (text, path) in
+        [(&*json, "$["), (&json, "$..*..*..*"), (&json, "$..[?$..z]"), ("plain text", "$")]
+    {
+        assert!(retrieve(&Document::new(text.into()), &selection(path)).is_err(), "{path}");
+    }
 }

@@ -4,9 +4,11 @@
 
 mod callability;
 mod literal;
+mod screen;
 mod visibility;
 
 pub use callability::{ArgumentRules, Callability, Refusal};
+pub use screen::Patterns;
 pub use visibility::{Globs, Visibility};
 
 /// Why a rule can't be used.

@@ -11,7 +11,7 @@ use crate::config::ExposureSection;
 use crate::protocol::{Json, Object, Revision, mirror};
 
 const HINT_SCHEMA: Json = Json::literal(
-    r#"{"type":"object","properties":{"intent":{"type":"string","description":"Keywords for what you need from the result"}}}"#,
+    r#"{"type":"object","properties":{"intent":{"type":"string","description":"What you need from the result"}}}"#,
 );
 
 /// What `strip_input_schema` leaves.
@@ -20,6 +20,13 @@ const ANY_ARGUMENTS: Json = Json::literal(r#"{"type":"object","properties":{}}"#
 /// Five lines and their footer stay under 400 tokens.
 const LINE_TOKENS: usize = 74;
 const SIGNATURE_TOKENS: usize = 42;
+
+/// What becomes of a tool's results for one client.
+pub struct Terms {
+    pub may_change: bool,
+    pub takes_intent: bool,
+    pub revision: Revision,
+}
 
 pub struct Definition {
     /// The server's own name for the tool.
@@ -137,8 +144,7 @@ impl Definition {
     pub fn listing(
         &self,
         name: &str,
-        may_be_trimmed: bool,
-        revision: Revision,
+        Terms { may_change, takes_intent, revision }: Terms,
         exposure: &ExposureSection,
     ) -> Json {
         let mut listing = self.whole(name);
@@ -158,10 +164,10 @@ impl Definition {
                 .object("outputSchema")
                 .is_some_and(|schema| schema.text("type").as_deref() == Some("object"))
         };
-        if may_be_trimmed || !(revision.is_modern() || is_of_object()) {
+        if may_change || !(revision.is_modern() || is_of_object()) {
             listing.remove("outputSchema");
         }
-        if may_be_trimmed && self.read_only != Some(false) && !exposure.strip_input_schema {
+        if takes_intent && self.read_only != Some(false) && !exposure.strip_input_schema {
             let mut schema = self.input_schema.object().unwrap_or_default();
             schema.set_within("properties", "_scp", HINT_SCHEMA);
             listing.set("inputSchema", schema);

@@ -12,7 +12,7 @@ mod stats;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use definition::Definition;
+pub use definition::{Definition, Terms};
 use futures_util::future::join_all;
 pub use offer::{Offer, keyed};
 pub use resources::{Directory, Resources, qualified};
@@ -25,12 +25,13 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::backend::Inventory;
-use crate::config::Config;
+use crate::config::{Config, ScreeningSection};
 use crate::protocol::Json;
 
 pub struct Catalog {
     snapshot: watch::Sender<Snapshot>,
     unfiltered: Globs,
+    screening: ScreeningSection,
     /// How long a list is trusted. With none, each `tools/list` asks the servers.
     lifetime: Option<Duration>,
     /// How long after a server's start requests wait for it.
@@ -51,6 +52,7 @@ impl Catalog {
         Ok(Self {
             snapshot: watch::Sender::new(Snapshot::new(config.tool_aliases.clone())),
             unfiltered: config.filter.unfiltered_tools.clone(),
+            screening: config.screening.clone(),
             lifetime: Some(lifetime).filter(|lifetime| !lifetime.is_zero()),
             patience: config.hub.startup_wait_secs.0,
         })
@@ -144,7 +146,8 @@ impl Catalog {
         if (known.health, known.fingerprint) == (Health::Ready, fingerprint) {
             return;
         }
-        let (offer, server) = (Arc::new(Offer::new(inventory)), &known.server.name);
+        let (offer, server) =
+            (Arc::new(Offer::new(inventory, &self.screening)), &known.server.name);
         tracing::info!(server, tools = offer.tools.len(), "a server listed its tools");
         for reason in offer.left_out.iter().filter(|reason| !known.offer.left_out.contains(reason))
         {

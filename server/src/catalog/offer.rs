@@ -8,6 +8,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use super::{Definition, Resources};
 use crate::backend::Inventory;
+use crate::config::{ScreeningSection, Target};
 use crate::protocol::{Json, Object};
 
 #[derive(Default)]
@@ -24,10 +25,15 @@ pub struct Offer {
 
 impl Offer {
     /// One invalid entry would make a client reject the whole list, so such are left out.
-    pub fn new(inventory: &Inventory) -> Self {
+    pub fn new(inventory: &Inventory, screening: &ScreeningSection) -> Self {
         let (mut tools, mut left_out) = (BTreeMap::new(), Vec::new());
         for tool in &inventory.tools {
             match Definition::parse(tool, inventory.mirrors_arguments) {
+                Ok(parsed)
+                    if screening.blocks(Target::Descriptions, &parsed.name, tool.as_str()) =>
+                {
+                    left_out.push(format!("{} matches a screening pattern", parsed.name));
+                }
                 Ok(tool) => _ = tools.entry(tool.name.clone()).or_insert(Arc::new(tool)),
                 Err(reason) => left_out.push(reason),
             }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use scp_filter::FieldPaths;
 use tokio::time::sleep;
 
 use super::{Catalog, Health, Offer};
@@ -31,6 +32,7 @@ pub struct Server {
     pub description: String,
     pub tags: Vec<String>,
     pub priority: i32,
+    pub stripped_fields: FieldPaths,
 }
 
 impl Server {

@@ -1,5 +1,7 @@
 //! A tool's parameters, in a line, and whether some arguments fit them.
 
+use std::collections::{HashMap, HashSet};
+
 use scp_filter::tokens::rough_count;
 
 use crate::protocol::{Json, Object, clipped};
@@ -10,8 +12,9 @@ const MAX_CHOICES: usize = 6;
 const MAX_NAME_BYTES: usize = 64;
 
 pub struct Signature {
-    /// The whole schema, for its `$defs`.
-    root: Object,
+    /// What each local reference stands for.
+    targets: HashMap<String, Json>,
+    is_closed: bool,
     /// Those that are required come first.
     parameters: Vec<Parameter>,
 }
@@ -25,7 +28,16 @@ struct Parameter {
 impl Signature {
     pub fn of(schema: &Json) -> Self {
         let root = schema.object().unwrap_or_default();
-        Self { parameters: parameters_of(&root), root }
+        let mut targets = HashMap::new();
+        for place in ["$defs", "definitions"] {
+            let named = root.object(place).unwrap_or_default();
+            targets.extend(
+                named.members().map(|(name, target)| (format!("#/{place}/{name}"), target.clone())),
+            );
+        }
+        let parameters = parameters_of(&root);
+        let is_closed = !parameters.is_empty() || root.flag("additionalProperties") == Some(false);
+        Self { targets, is_closed, parameters }
     }
 
     /// Returns the parameters' names and descriptions, to search.
@@ -40,7 +52,7 @@ impl Signature {
     /// parameters, where it is too long.
     pub fn line(&self, tokens: usize) -> String {
         let at_depth = |depth| -> Vec<_> {
-            self.parameters.iter().map(|one| self.written(one, depth)).collect()
+            self.parameters.iter().take(tokens).map(|one| self.written(one, depth)).collect()
         };
         let mut parts = at_depth(0);
         if rough_count(&parts.join(", ")) > tokens {
@@ -61,14 +73,13 @@ impl Signature {
     /// Looks only at the top level, and only for what is surely wrong.
     pub fn is_broken_by(&self, arguments: &Json) -> bool {
         let arguments = arguments.object().unwrap_or_default();
-        let is_unknown = |(name, _): (&str, _)| !self.parameters.iter().any(|one| one.name == name);
-        let is_wrong = |one: &Parameter| match arguments.get(&one.name) {
-            None => one.is_required,
-            Some(value) => !fits(&self.resolved(&one.schema), value),
+        let mut unknown: HashMap<_, _> = arguments.members().collect();
+        let is_wrong = |one: &Parameter| {
+            unknown
+                .remove(&*one.name)
+                .map_or(one.is_required, |value| !fits(&self.resolved(&one.schema), value))
         };
-        let is_closed =
-            !self.parameters.is_empty() || self.root.flag("additionalProperties") == Some(false);
-        self.parameters.iter().any(is_wrong) || (is_closed && arguments.members().any(is_unknown))
+        self.parameters.iter().any(is_wrong) || (self.is_closed && !unknown.is_empty())
     }
 
     fn written(&self, parameter: &Parameter, depth: usize) -> String {
@@ -136,17 +147,13 @@ impl Signature {
             .filter(|option| types(option) != ["null"])
             .collect();
         let schema = if let [only] = &options[..] { only } else { schema };
-        let target = schema.text("$ref").and_then(|path| {
-            path.strip_prefix("#/")?
-                .split('/')
-                .try_fold(self.root.clone(), |outer, key| outer.object(key))
-        });
+        let target = schema.text("$ref").and_then(|path| self.targets.get(&*path)?.object());
         target.unwrap_or_else(|| schema.clone())
     }
 }
 
 fn parameters_of(schema: &Object) -> Vec<Parameter> {
-    let required: std::collections::HashSet<String> =
+    let required: HashSet<String> =
         schema.get("required").and_then(|names| names.decode().ok()).unwrap_or_default();
     let properties = schema.object("properties").unwrap_or_default();
     let parameter = |(name, schema): (&str, &Json)| Parameter {

@@ -1,6 +1,5 @@
 //! `scp-hub call`.
 
-use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, anyhow, bail};
@@ -9,7 +8,7 @@ use scp_filter::Part;
 use serde_json::{Value, json};
 
 use super::client::{Client, remote_hub};
-use super::{Sources, printable, stop_signal};
+use super::{Sources, print, stop_signal};
 use crate::Auth;
 use crate::protocol::{Json, Object, ToolResult, clipped};
 
@@ -45,10 +44,8 @@ impl Call {
                 self.call(&Client::Running(Box::new(remote_hub(&self.url, false, &[])?))).await?
             }
         };
-        match self.print(&result) {
-            Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-            _ => Ok(ExitCode::from(u8::from(result.is_error()))),
-        }
+        self.print(&result)?;
+        Ok(ExitCode::from(u8::from(result.is_error())))
     }
 
     async fn call_own_hub(&self) -> anyhow::Result<ToolResult> {
@@ -130,7 +127,6 @@ impl Call {
     }
 
     fn print(&self, result: &ToolResult) -> std::io::Result<()> {
-        let mut stdout = std::io::stdout().lock();
         let describe = |part| match part {
             Part::Text { text, .. } => text,
             Part::Media(json) => {
@@ -144,13 +140,7 @@ impl Call {
             }
             (false, parts) => parts.into_iter().map(describe).collect(),
         };
-        let text = texts.join("\n");
-        // A pipe gets the exact text, so that pages can be joined.
-        if stdout.is_terminal() {
-            writeln!(stdout, "{}", printable(&text).trim_end_matches('\n'))?;
-        } else {
-            write!(stdout, "{text}")?;
-        }
+        print(&texts.join("\n"))?;
         if self.sources.are_given()
             && result.members.object("_meta").is_some_and(|meta| meta.get("scp/result").is_some())
         {
@@ -158,7 +148,7 @@ impl Call {
                 "note: this request_id ends with this command. To fetch more, start a hub and call it without --files or --config."
             );
         }
-        stdout.flush()
+        Ok(())
     }
 }
 

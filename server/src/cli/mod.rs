@@ -4,11 +4,12 @@
 
 mod call;
 mod client;
+mod filter;
 mod relay;
 mod start;
 mod stdio;
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -39,6 +40,8 @@ enum Command {
     Stdio(stdio::Stdio),
     /// Call a tool, and show what an agent would get
     Call(call::Call),
+    /// Cut a file or a pipe to a budget, as the hub would
+    Filter(filter::Filter),
 }
 
 /// What a hub serves.
@@ -107,6 +110,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
             Command::Start(start) => start.run().await,
             Command::Stdio(stdio) => stdio.run().await,
             Command::Call(call) => call.run().await,
+            Command::Filter(filter) => filter.run().await,
         }
     });
     // Dropping the runtime would wait without limit for a search that nobody wants any more.
@@ -131,6 +135,19 @@ fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     }
     #[cfg(not(unix))]
     Ok(async { _ = tokio::signal::ctrl_c().await })
+}
+
+/// A pipe gets the exact text, so that pages can be joined, and may be closed early.
+fn print(text: &str) -> std::io::Result<()> {
+    let mut stdout = std::io::stdout().lock();
+    let written = match stdout.is_terminal() {
+        true => writeln!(stdout, "{}", printable(text).trim_end_matches('\n')),
+        false => write!(stdout, "{text}"),
+    };
+    match written.and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome,
+    }
 }
 
 /// Keeps a backend's text from steering the terminal.

@@ -3,6 +3,7 @@
 mod auth;
 mod guards;
 mod load;
+mod screening;
 mod server;
 mod tools;
 
@@ -15,9 +16,10 @@ use auth::AuthSection;
 pub use auth::{Auth, Profile};
 pub(crate) use guards::{BreakerSection, CacheSection, RetryOn, RetrySection};
 pub use load::ConfigError;
-use scp_filter::Budget;
 use scp_filter::rank::Engine;
 use scp_filter::rules::Globs;
+use scp_filter::{Budget, Strategy};
+pub(crate) use screening::{ScreeningSection, Target};
 use serde::Deserialize;
 pub use server::ServerConfig;
 pub(crate) use server::{Address, Sharing};
@@ -35,6 +37,7 @@ pub struct Config {
     pub(crate) hub: HubSection,
     pub(crate) admin: AdminSection,
     pub(crate) filter: FilterSection,
+    pub(crate) screening: ScreeningSection,
     pub(crate) tool_index: IndexSection,
     pub(crate) tool_aliases: BTreeMap<String, String>,
     pub(crate) servers: Vec<ServerConfig>,
@@ -180,6 +183,10 @@ pub(crate) struct FilterSection {
     pub unfiltered_tools: Globs,
     pub relevance_engine: Option<Engine>,
     pub embedding: EmbeddingSection,
+    #[serde(alias = "budget_strategy")]
+    pub strategy: Strategy,
+    pub progressive_disclosure_enabled: bool,
+    pub intent_hint_enabled: bool,
 }
 
 impl Default for FilterSection {
@@ -191,6 +198,9 @@ impl Default for FilterSection {
             unfiltered_tools: Globs::default(),
             relevance_engine: None,
             embedding: EmbeddingSection::default(),
+            strategy: Strategy::Hybrid,
+            progressive_disclosure_enabled: true,
+            intent_hint_enabled: true,
         }
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::Url;
+use scp_filter::FieldPaths;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
@@ -46,6 +47,7 @@ pub struct ServerConfig {
     pub(crate) description: String,
     pub(crate) tags: Vec<String>,
     pub(crate) priority: i32,
+    pub(crate) response_field_strip: FieldPaths,
     pub(crate) sharing: Sharing,
     pub(crate) pool_size: Limit,
     pub(crate) share_across_principals: bool,
@@ -172,6 +174,7 @@ impl ServerConfig {
             description: String::new(),
             tags: Vec::new(),
             priority: 0,
+            response_field_strip: FieldPaths::default(),
             sharing: Sharing::Shared,
             pool_size: Limit(3),
             share_across_principals: false,

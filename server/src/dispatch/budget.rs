@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use scp_filter::{Budget, Document, Fitted, Query, Retrieval, tokens};
+use scp_filter::{Budget, Document, Fitted, Method, Query, Retrieval, tokens};
 use tokio::sync::Semaphore;
 
 use super::builtin::GET_MORE;
@@ -12,8 +12,9 @@ use super::call::Call;
 use super::hints;
 use crate::caller::{Caller, MaxTokens, Requester, Subject};
 use crate::catalog::{Origin, Tool};
-use crate::config::Config;
+use crate::config::{Config, FilterSection};
 use crate::protocol::{Code, Json, RpcError, ToolResult};
+use crate::search::Search;
 use crate::store::{Conversation, Conversations, RequestId, Results, StoredResult};
 
 pub struct Budgets {
@@ -39,12 +40,14 @@ pub struct Delivery {
 }
 
 impl Budgets {
-    pub fn new(config: &Config) -> Self {
+    pub fn new(config: &Config, search: Arc<Search>) -> Self {
         // More than the cores, so that one huge result doesn't make every other wait.
         let workers = 2 * std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         Self {
             fitter: Arc::new(Fitter {
                 results: Results::new(config.hub.limits.stored_result_bytes.0),
+                settings: config.filter.clone(),
+                search,
             }),
             conversations: Conversations::new(config),
             default: config.filter.enabled.then_some(config.hub.defaults.request_token_budget),
@@ -124,25 +127,45 @@ impl Budgets {
 /// The part of the work that blocks.
 pub struct Fitter {
     pub results: Results,
+    pub settings: FilterSection,
+    search: Arc<Search>,
 }
 
 impl Fitter {
+    pub fn method(&self) -> Method<'_> {
+        let FilterSection { strategy, relevance_engine, .. } = self.settings;
+        Method {
+            strategy,
+            engine: relevance_engine.unwrap_or_default(),
+            model: self.search.model().map(Arc::as_ref),
+        }
+    }
+
+    /// Whether the caller can get what a view leaves out.
+    pub fn can_fetch(&self, caller: &Caller) -> bool {
+        self.settings.progressive_disclosure_enabled && !caller.filters.denies(GET_MORE)
+    }
+
     /// Returns the result to send, with its size.
     pub fn fit(&self, mut delivery: Delivery, budget: Budget) -> (ToolResult, usize) {
         let Delivery { requester, conversation, tool, result, .. } = &delivery;
         let id = RequestId::new(tool.definition.is_read_only() || tool.is_meta());
         let context =
             hints::topic("", &delivery.arguments) + " " + &conversation.recent_topics().join(" ");
+        let can_fetch = self.can_fetch(&requester.caller);
         let request = scp_filter::Request {
             request_id: &id.0,
             budget,
             query: Query { intent: &delivery.intent, context: &context },
-            retrieval: match requester.caller.filters.denies(GET_MORE) {
-                false => Retrieval::GetMore,
-                true if id.is_of_read_only_call() => Retrieval::CallAgain,
-                true => Retrieval::Unavailable,
+            method: self.method(),
+            retrieval: match can_fetch {
+                true => Retrieval::GetMore,
+                false if id.is_of_read_only_call() && self.settings.intent_hint_enabled => {
+                    Retrieval::CallAgain
+                }
+                false => Retrieval::Unavailable,
             },
-            log: conversation.delivered.as_ref().filter(|_| delivery.may_withhold()),
+            log: conversation.delivered.as_ref().filter(|_| can_fetch && delivery.may_withhold()),
         };
         let fitted = scp_filter::fit(&result.content(), &request);
         let tokens = fitted.tokens();
@@ -186,7 +209,9 @@ impl Fitter {
             arguments: arguments.detached(),
             mentions,
         };
-        self.results.insert(&requester.caller.principal, id, stored);
+        if self.settings.progressive_disclosure_enabled {
+            self.results.insert(&requester.caller.principal, id, stored);
+        }
         result
     }
 }
@@ -198,11 +223,9 @@ impl Delivery {
         self.result
     }
 
-    /// A repeated failure is news, and a repeat that can't be fetched would be lost.
+    /// A repeated failure is news.
     fn may_withhold(&self) -> bool {
-        !self.result.is_error()
-            && self.tool.server.origin != Origin::Hub
-            && !self.requester.caller.filters.denies(GET_MORE)
+        !self.result.is_error() && self.tool.server.origin != Origin::Hub
     }
 }
 

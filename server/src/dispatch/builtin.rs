@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use schemars::JsonSchema;
-use scp_filter::{Selection, Selector};
+use scp_filter::{Method, Selection, Selector, Strategy};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
@@ -56,6 +56,8 @@ struct GetMore {
     /// Return these lines, such as "120-180".
     #[serde(default, deserialize_with = "text_or_number")]
     lines: Option<String>,
+    /// Return what this JSONPath selects.
+    path: Option<String>,
 }
 
 /// Models put numbers in quotes, and leave them off a single line's number.
@@ -71,21 +73,25 @@ fn text_or_number<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
 }
 
 impl GetMore {
-    fn selector(&self) -> Result<Selector<'_>, String> {
+    fn selector<'a>(&'a self, method: Method<'a>) -> Result<Selector<'a>, String> {
         // Models fill optional arguments with empty strings.
-        let [query, grep, lines] = [&self.query, &self.grep, &self.lines]
-            .map(|text| text.as_deref().filter(|text| !text.is_empty()));
-        match (query, grep, lines) {
-            (None, None, None) => Ok(Selector::All),
-            (Some(query), None, None) => Ok(Selector::Query(query)),
-            (None, Some(pattern), None) => Ok(Selector::Grep(pattern)),
-            (None, None, Some(range)) => Ok(Selector::Lines(range)),
-            _ => Err("Give at most one of query, grep and lines.".to_owned()),
+        let given = |text: &'a Option<String>| text.as_deref().filter(|text| !text.is_empty());
+        let query = given(&self.query)
+            .map(|query| Selector::Query(query, Method { strategy: Strategy::TopK, ..method }));
+        let others = [
+            given(&self.grep).map(Selector::Grep),
+            given(&self.lines).map(Selector::Lines),
+            given(&self.path).map(Selector::Path),
+        ];
+        match query.into_iter().chain(others.into_iter().flatten()).collect::<Vec<_>>()[..] {
+            [] => Ok(Selector::All),
+            [only] => Ok(only),
+            _ => Err("Give at most one of query, grep, lines and path.".to_owned()),
         }
     }
 }
 
-/// Get more of a result that came as a partial view: exact pages, or by query, grep or lines.
+/// Get more of a result that came as a partial view: exact pages, or by query, grep, lines or path.
 #[tool(group = "scp::hub", read_only)]
 async fn scp_get_more(
     Core(hub): Core,
@@ -107,8 +113,9 @@ async fn scp_get_more(
 
     let conversation = hub.budgets.conversations.of(caller);
     let source = hub.catalog.current().tools.get(&stored.tool.name).cloned();
+    let fitter = hub.budgets.fitter.clone();
     let page = hub.budgets.off_thread(move || {
-        let selector = wanted.selector()?;
+        let selector = wanted.selector(fitter.method())?;
         let limit = wanted.limit.and_then(NonZeroUsize::new);
         let view =
             conversation.ledger.spend(context.budget.unwrap_or(hints::MAX_TOKENS), |budget| {
@@ -129,7 +136,7 @@ async fn scp_get_more(
         source.inspect(|tool| tool.stats.tokens_fetched_later.add(view.tokens));
         let mut page = ToolResult::blocks([]);
         page.replace_text(view.text, &id.0, view.next_offset);
-        Ok(ToolResult { is_fitted: true, ..page })
+        Ok(page)
     });
     page.await.map_err(|error| error.to_string())?
 }
@@ -178,7 +185,7 @@ async fn scp_budget(Core(hub): Core, caller: Caller) -> Value {
         "budget_remaining": total.map(|total| total.saturating_sub(spent)),
         "tokens_spent": spent,
         "request_token_budget": hub.budgets.of_caller(&caller).map(|budget| budget.tokens()),
-        "strategy": "top_k",
+        "strategy": hub.budgets.fitter.settings.strategy,
         "chunks_stored": conversation.chunks_stored.load(Relaxed),
         "chunks_fetched": conversation.chunks_fetched.load(Relaxed),
     })

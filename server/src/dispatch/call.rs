@@ -8,7 +8,7 @@ use serde_json::json;
 use super::budget::Delivery;
 use super::gate::{Permit, Refused};
 use super::hints::{self, Hints};
-use super::{Dispatcher, HookedCall, Mirrored, gate};
+use super::{Dispatcher, GET_MORE, HookedCall, Mirrored, gate};
 use crate::backend::{Context, Failure};
 use crate::caller::{Caller, Requester};
 use crate::catalog::{Origin, Snapshot, Tool};
@@ -27,10 +27,6 @@ pub(super) struct Call {
 }
 
 impl Call {
-    pub fn new(tool: Arc<Tool>, mut arguments: Json) -> Self {
-        Self { hints: Hints::take(&mut arguments), tool, arguments, is_inner: false }
-    }
-
     pub fn admit(&self, caller: &Caller) -> Result<Permit<'_>, Refused> {
         let hints = self.hints.as_ref().map_err(|reason| Refused::Hints(reason.clone()))?;
         gate::admit(caller, &self.tool, &self.arguments, hints)
@@ -49,12 +45,25 @@ impl Dispatcher {
         mirrored
             .map(|mirrored| self.check_mirrored(mirrored, &tool, &arguments, requester))
             .transpose()?;
-        let call = Call::new(tool, arguments);
+        let call = self.call_of(tool, arguments);
         let delivery = match call.tool.is_meta() {
             true => Box::pin(self.run_meta(call, request, requester)).await?,
             false => self.execute(call, request, requester).await?,
         };
         self.budgets.deliver(delivery).await.map(|result| result.members)
+    }
+
+    pub(super) fn call_of(&self, tool: Arc<Tool>, mut arguments: Json) -> Call {
+        let hints = Hints::take(&mut arguments).map(|hints| self.heeded(hints));
+        Call { hints, tool, arguments, is_inner: false }
+    }
+
+    /// Leave to write markers isn't about the budget, and holds even where hints are off.
+    pub(super) fn heeded(&self, hints: Hints) -> Hints {
+        match self.budgets.fitter.settings.intent_hint_enabled {
+            true => hints,
+            false => Hints { allow_markers: hints.allow_markers, ..Hints::default() },
+        }
     }
 
     /// Takes a call through the gate to its result, which is yet to be fitted.
@@ -127,6 +136,10 @@ impl Dispatcher {
         tool.stats.errors.add(outcome.as_ref().map_or(true, ToolResult::is_error));
         let mut result = match outcome {
             Ok(mut result) => {
+                result.is_fitted = tool.server.origin == Origin::Hub
+                    && tool.name() == GET_MORE
+                    && !result.is_error();
+                result.strip(&tool.server.stripped_fields);
                 if let Some(advice) = result.is_error().then(|| expected_signature(call)).flatten()
                 {
                     result.add_text(advice);
@@ -226,10 +239,7 @@ fn failure_result(failure: Failure, tool: &Tool) -> ToolResult {
     };
     ToolResult::error(match failure {
         // Clients show errors to the model too, and only a result can be trimmed and stored.
-        Failure::Refused(error) => {
-            let data = error.0.get("data").map(|data| format!("\n{data}")).unwrap_or_default();
-            format!("{who} answered with an error: {error}{data}")
-        }
+        Failure::Refused(error) => format!("{who} answered with an error: {}", error.with_data()),
         Failure::Later(cause, wait) => {
             let wait = retry_after(wait);
             let mut result =

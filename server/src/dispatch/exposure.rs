@@ -12,7 +12,7 @@ use super::builtin::{GET_MORE, SCHEMA};
 use super::meta::{self, TOOL_TOOL, TOOL_TOOL_READ};
 use super::{Dispatcher, gate};
 use crate::caller::{Caller, Requester};
-use crate::catalog::{Origin, Snapshot, Tool};
+use crate::catalog::{Origin, Snapshot, Terms, Tool};
 use crate::config::{Config, ExposureSection, IndexSection, Mode};
 use crate::protocol::{Json, Revision};
 use crate::store::FairCache;
@@ -142,12 +142,16 @@ impl Dispatcher {
             true => meta::listing(tool, catalog, caller),
             // The hub's own tools are few and short, and useless without their schemas.
             false if tool.server.origin == Origin::Hub => tool.definition.whole(name).into(),
-            false => tool.definition.listing(
-                name,
-                has_budget && tool.is_filtered,
-                revision,
-                &self.exposure.settings,
-            ),
+            false => {
+                let is_trimmed = has_budget && tool.is_filtered;
+                let may_change = is_trimmed || !tool.server.stripped_fields.is_empty();
+                let takes_intent = is_trimmed && self.budgets.fitter.settings.intent_hint_enabled;
+                tool.definition.listing(
+                    name,
+                    Terms { may_change, takes_intent, revision },
+                    &self.exposure.settings,
+                )
+            }
         };
         let json = Json::array(chosen.iter().map(entry));
         let names = chosen.values().map(|tool| tool.name().to_owned()).collect();
@@ -174,8 +178,8 @@ impl Dispatcher {
         // Without a meta tool, the model couldn't find what isn't listed.
         let mode = match exposure.mode_of(caller) {
             Mode::Single if shows(TOOL_TOOL) => Mode::Single,
-            Mode::Ranked => Mode::Ranked,
-            Mode::Auto | Mode::Single
+            Mode::Ranked if shows(TOOL_TOOL) => Mode::Ranked,
+            Mode::Auto | Mode::Single | Mode::Ranked
                 if others.len() > exposure.index.max_tools_exposed
                     && (shows(TOOL_TOOL) || shows(TOOL_TOOL_READ)) =>
             {

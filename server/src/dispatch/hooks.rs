@@ -8,6 +8,7 @@ use futures_util::FutureExt;
 
 use crate::caller::{Caller, Requester};
 use crate::catalog::Tool;
+use crate::config::{ScreeningSection, Target};
 use crate::protocol::{Json, ToolResult};
 
 /// Sees every call to a backend's or the app's tool, however it was made, and may change or refuse
@@ -87,4 +88,30 @@ async fn surviving_panic(
     reason: &str,
 ) -> Result<(), String> {
     AssertUnwindSafe(step).catch_unwind().await.unwrap_or_else(|_| Err(reason.to_owned()))
+}
+
+/// Applies `[screening]` to calls and results.
+pub(super) struct Screen(pub ScreeningSection);
+
+#[async_trait]
+impl Hook for Screen {
+    async fn before(&self, call: &mut HookedCall) -> Result<(), String> {
+        match self.0.blocks(Target::Arguments, call.name(), call.arguments.as_str()) {
+            true => Err(
+                "The arguments match a pattern that this hub blocks, so the tool was not called."
+                    .into(),
+            ),
+            false => Ok(()),
+        }
+    }
+
+    async fn after(&self, call: &HookedCall, result: &mut ToolResult) -> Result<(), String> {
+        match self.0.blocks(Target::Results, call.name(), result.to_json().as_str()) {
+            true => {
+                Err("The tool has run, but its result matches a pattern that this hub blocks."
+                    .into())
+            }
+            false => Ok(()),
+        }
+    }
 }

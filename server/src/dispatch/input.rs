@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
+use futures_util::future::join_all;
 use tokio::time::timeout;
 
 use super::{Dispatcher, Mirrored};
@@ -34,19 +34,14 @@ impl Dispatcher {
                 return Ok(result);
             }
             rounds += usize::from(input::parked_state(&result).is_none());
-            let answers = match rounds {
-                ..=MAX_ROUNDS => Box::pin(answers_to(&result, requester)).await,
-                _ => Err(format!("it asked over {MAX_ROUNDS} times")),
-            };
-            match answers
-                .map_err(|cause| format!("The server needs input that it can't get: {cause}."))
-            {
-                Ok(answers) => request.params.set(input::RESPONSES, answers),
-                Err(reason) if request.method == "tools/call" => {
-                    return Ok(ToolResult::error(reason).members);
-                }
-                Err(reason) => return Err(RpcError::new(Code::Internal, reason)),
+            if rounds > MAX_ROUNDS {
+                let reason = format!("The server asked for input over {MAX_ROUNDS} times.");
+                return match request.method.as_str() {
+                    "tools/call" => Ok(ToolResult::error(reason).members),
+                    _ => Err(RpcError::new(Code::Internal, reason)),
+                };
             }
+            request.params.set(input::RESPONSES, Box::pin(answers_to(&result, requester)).await);
             request.params.remove(input::STATE);
             result
                 .get(input::STATE)
@@ -55,28 +50,30 @@ impl Dispatcher {
     }
 }
 
-async fn answers_to(result: &Object, requester: &Requester) -> Result<Object, String> {
+/// A question that can't be put gets an error for its answer, so that its call ends in good order
+/// and a batch keeps its other results.
+async fn answers_to(result: &Object, requester: &Requester) -> Object {
     let questions = result.object(input::REQUESTS).unwrap_or_default();
     if questions.is_empty() {
         tokio::time::sleep(POLL_PAUSE).await;
     }
-    let answers: Vec<_> =
-        questions.members().map(|(key, question)| answer(key, question, requester)).collect();
+    let answer = async |(key, question): (&str, &Json)| {
+        let late = || Err(RpcError::new(Code::Internal, "The client didn't answer within an hour"));
+        let answer = timeout(PATIENCE, ask(question, requester)).await.unwrap_or_else(|_| late());
+        (
+            key.to_owned(),
+            answer.unwrap_or_else(|error| Object::default().with(input::FAILED, error.0)).into(),
+        )
+    };
     tokio::select! {
         biased;
         // Repeating the request without answers finds out what is still wanted.
-        () = requester.questions_changed.notified() => Ok(Object::default()),
-        answers = timeout(PATIENCE, try_join_all(answers)) => {
-            Ok(answers.map_err(|_| "the client didn't answer within an hour")??.into_iter().collect())
-        }
+        () = requester.questions_changed.notified() => Object::default(),
+        answers = join_all(questions.members().map(&answer).collect::<Vec<_>>()) => answers.into_iter().collect(),
     }
 }
 
-async fn answer(
-    key: &str,
-    question: &Json,
-    requester: &Requester,
-) -> Result<(String, Json), String> {
+async fn ask(question: &Json, requester: &Requester) -> Result<Object, RpcError> {
     let question = question.object().unwrap_or_default();
     let (method, params) = (
         question.text("method").unwrap_or_default(),
@@ -84,12 +81,12 @@ async fn answer(
     );
     let kind = Kind::of_method(&method)
         .filter(|kind| kind.undeclared(&params, &requester.capabilities).is_none());
-    let (kind, peer) = kind
-        .zip(requester.peer.as_ref())
-        .ok_or_else(|| format!("this client doesn't support its {}", clipped(&method, 64)))?;
-    let answer = peer.ask(requester.outbox(), kind, &params).await;
-    Ok((
-        key.to_owned(),
-        answer.unwrap_or_else(|error| Object::default().with(input::FAILED, error.0)).into(),
-    ))
+    let unsupported = || {
+        RpcError::new(
+            Code::MethodNotFound,
+            format!("The client doesn't support this {}", clipped(&method, 64)),
+        )
+    };
+    let (kind, peer) = kind.zip(requester.peer.as_ref()).ok_or_else(unsupported)?;
+    peer.ask(requester.outbox(), kind, &params).await
 }

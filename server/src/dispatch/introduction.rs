@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use super::{Dispatcher, builtin, gate};
+use super::{Dispatcher, gate};
 use crate::caller::Caller;
 use crate::catalog::{Member, Origin, Tool, gist};
 use crate::protocol::{Json, Object, clipped};
@@ -25,17 +25,28 @@ impl Dispatcher {
     pub(super) async fn introduction(&self, caller: &Caller) -> Object {
         self.catalog.settled(|_| false).await;
         let mut instructions = String::new();
-        if self.budgets.of_caller(caller).is_some() {
-            instructions.push_str(
-                "A large tool result arrives as a partial view that starts with \"[scp:\". \
-                Its source is intact, so never write a view back. To get the part you need, add \
-                \"_scp\": {\"intent\": \"what you are looking for\"} to the call's arguments.",
-            );
-            if !caller.filters.denies(builtin::GET_MORE) {
-                instructions
-                    .push_str(" scp_get_more fetches the rest without running the tool again.");
-            }
-        }
+        let fitter = &self.budgets.fitter;
+        let sentences = [
+            (
+                true,
+                "A large tool result arrives as a partial view that starts with \"[scp:\". Its source is intact, so never write a view back.",
+            ),
+            (
+                fitter.settings.intent_hint_enabled,
+                r#" To get the part you need, add "_scp": {"intent": "what you are looking for"} to the call's arguments."#,
+            ),
+            (
+                fitter.can_fetch(caller),
+                " scp_get_more fetches the rest without running the tool again: from a gap's offset, or by query, grep, lines or path.",
+            ),
+        ];
+        let has_budget = self.budgets.of_caller(caller).is_some();
+        instructions.extend(
+            sentences
+                .into_iter()
+                .filter(|(holds, _)| has_budget && *holds)
+                .map(|(_, sentence)| sentence),
+        );
         let catalog = self.catalog.current();
         let servers = gate::visible_servers(&catalog, caller).map(|(member, _)| member);
         add_instructions_of(

@@ -18,7 +18,7 @@ mod resources;
 use std::sync::Arc;
 
 use budget::Budgets;
-pub use builtin::own_tools;
+pub use builtin::{GET_MORE, own_tools};
 use exposure::Exposure;
 use futures_util::FutureExt;
 use futures_util::future::{self, BoxFuture, join_all};
@@ -96,6 +96,7 @@ pub struct Dispatcher {
     budgets: Budgets,
     exposure: Exposure,
     batches: meta::Batches,
+    max_nesting: usize,
     hooks: Vec<Box<dyn Hook>>,
     sole_client: Option<SoleClient>,
 }
@@ -103,16 +104,20 @@ pub struct Dispatcher {
 impl Dispatcher {
     pub fn new(
         config: &Config,
-        hooks: Vec<Box<dyn Hook>>,
+        mut hooks: Vec<Box<dyn Hook>>,
         sole_client: Option<SoleClient>,
     ) -> Result<Self, String> {
+        if !config.screening.patterns.is_empty() {
+            hooks.insert(0, Box::new(hooks::Screen(config.screening.clone())));
+        }
         let catalog = Arc::new(Catalog::new(config)?);
         let search = Arc::new(Search::new(config, catalog.clone())?);
         Ok(Self {
             catalog,
             closing: CancellationToken::new(),
+            budgets: Budgets::new(config, search.clone()),
             search,
-            budgets: Budgets::new(config),
+            max_nesting: config.hub.limits.nesting.0,
             exposure: Exposure::new(config)?,
             batches: meta::Batches::new(config),
             hooks,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use axum::http::{Method, header};
 use parking_lot::Mutex;
-use scp_filter::rank::{Embedding, Model};
+use scp_filter::rank::{Embedding, Model, unit_length};
 use secrecy::ExposeSecret;
 use serde::Deserialize;
 use serde_json::json;
@@ -21,8 +21,9 @@ const USUAL_MODEL: &str = "nomic-embed-text";
 /// After a failure, so that not every search waits for the timeout.
 const REST: Duration = Duration::from_secs(30);
 
-/// Servers refuse a text that is longer than their model reads.
-const MAX_TEXT_BYTES: usize = 800;
+/// Servers refuse a text of more tokens than their model reads, which may be 512, and a token may
+/// be one byte.
+const MAX_TEXT_BYTES: usize = 500;
 
 pub struct Endpoint {
     remote: Remote,
@@ -73,11 +74,19 @@ impl Endpoint {
         }))
     }
 
-    pub fn identity(&self) -> String {
-        format!("{} {}", self.remote.address.url, self.model)
+    /// Differs when the model does, even behind one address and name.
+    pub async fn identity(&self) -> Result<String, String> {
+        let probe = unit_length(self.request(&["ready"]).await?.concat());
+        Ok(format!(
+            "{} {} {} {:.2?}",
+            self.remote.address.url,
+            self.model,
+            probe.len(),
+            &probe[..probe.len().min(4)]
+        ))
     }
 
-    pub async fn request(&self, texts: &[&str]) -> Result<Vec<Embedding>, String> {
+    async fn request(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, String> {
         let input: Vec<_> = texts.iter().map(|text| clipped(text, MAX_TEXT_BYTES)).collect();
         let request = self.remote.request(Method::POST).map_err(|failure| failure.to_string())?;
         let request =
@@ -93,7 +102,7 @@ impl Endpoint {
         let mut data =
             reply.ok_or("the embedding endpoint's reply doesn't hold a vector for each text")?.data;
         data.sort_by_key(|datum| datum.index);
-        Ok(data.into_iter().map(|datum| Embedding::new(datum.embedding, Vec::new())).collect())
+        Ok(data.into_iter().map(|datum| datum.embedding).collect())
     }
 }
 
@@ -108,7 +117,9 @@ impl Model for Endpoint {
         if let (Err(cause), None) = (&outcome, failed_before) {
             tracing::warn!(cause, "ranking by keywords until the embedding endpoint is back");
         }
-        outcome.ok()
+        outcome
+            .ok()
+            .map(|all| all.into_iter().map(|vector| Embedding::new(vector, Vec::new())).collect())
     }
 
     /// Whoever sets one up for text in another script has chosen it for that.

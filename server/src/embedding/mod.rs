@@ -6,6 +6,8 @@ mod download;
 mod endpoint;
 #[cfg(feature = "model")]
 mod local;
+#[cfg(feature = "model")]
+mod words;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -15,17 +17,21 @@ pub use cache::VectorCache;
 use endpoint::Endpoint;
 use etcetera::BaseStrategy;
 use scp_filter::rank::Model;
+use tokio_util::sync::CancellationToken;
 
 use crate::config::EmbeddingSection;
 
 pub struct Embedder {
     config: EmbeddingSection,
     endpoint: Option<Arc<Endpoint>>,
+    /// Whether it ranks results too, which takes a vector for each word.
+    #[cfg_attr(not(feature = "model"), expect(dead_code))]
+    reads_results: bool,
     loaded: OnceLock<Arc<dyn Model>>,
 }
 
 impl Embedder {
-    pub fn new(config: &EmbeddingSection) -> Result<Self, String> {
+    pub fn new(config: &EmbeddingSection, reads_results: bool) -> Result<Self, String> {
         let endpoint =
             Endpoint::new(config).map_err(|cause| format!("filter.embedding: {cause}"))?;
         if endpoint.is_none() && !cfg!(feature = "model") {
@@ -34,6 +40,7 @@ impl Embedder {
         Ok(Self {
             config: config.clone(),
             endpoint: endpoint.map(Arc::new),
+            reads_results,
             loaded: OnceLock::new(),
         })
     }
@@ -44,35 +51,48 @@ impl Embedder {
     }
 
     /// Loads the model, and returns it with the cache of its vectors.
-    pub async fn load(&self) -> Result<(Arc<dyn Model>, VectorCache), String> {
+    #[cfg_attr(not(feature = "model"), expect(unused_variables))]
+    pub async fn load(
+        &self,
+        stop: &CancellationToken,
+    ) -> Result<(Arc<dyn Model>, VectorCache), String> {
         let (model, identity): (Arc<dyn Model>, _) = match &self.endpoint {
-            Some(endpoint) => {
-                endpoint.request(&["ready"]).await?;
-                (endpoint.clone(), endpoint.identity())
-            }
+            Some(endpoint) => (endpoint.clone(), endpoint.identity().await?),
             #[cfg(feature = "model")]
-            None => {
-                let folder = match &self.config.model_path {
-                    Some(folder) => folder.clone(),
-                    None => {
-                        download::default_model(
-                            &self
-                                .cache_folder()
-                                .ok_or("there is no cache folder (filter.embedding.cache_path)")?,
-                        )
-                        .await?
-                    }
-                };
-                let model = blocking(move || local::Local::load(&folder)).await??;
-                let identity = model.identity.clone();
-                (Arc::new(model), identity)
-            }
+            None => self.load_local(stop.clone()).await?,
             #[cfg(not(feature = "model"))]
             None => return Err("this build has no model".into()),
         };
         let folder = self.cache_folder().filter(|_| self.config.cache_embeddings);
         let cache = blocking(move || VectorCache::open(folder, &identity)).await?;
         Ok((self.loaded.get_or_init(|| model).clone(), cache))
+    }
+
+    #[cfg(feature = "model")]
+    async fn load_local(
+        &self,
+        stop: CancellationToken,
+    ) -> Result<(Arc<dyn Model>, String), String> {
+        let folder = match (&self.config.model_path, self.cache_folder()) {
+            (Some(folder), _) => folder.clone(),
+            (None, Some(cache)) => download::default_model(&cache).await?,
+            (None, None) => {
+                return Err("there is no cache folder (filter.embedding.cache_path)".into());
+            }
+        };
+        let (cache, reads_results) =
+            (self.cache_folder().filter(|_| self.config.cache_embeddings), self.reads_results);
+        blocking(move || {
+            let model = local::Local::load(&folder)?;
+            if reads_results {
+                model
+                    .learn_words(cache.as_deref(), || stop.is_cancelled())
+                    .ok_or("the model gave no vectors for words")?;
+            }
+            let identity = model.identity.clone();
+            Ok((Arc::new(model) as Arc<dyn Model>, identity))
+        })
+        .await?
     }
 
     fn cache_folder(&self) -> Option<PathBuf> {

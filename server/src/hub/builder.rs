@@ -9,7 +9,7 @@ use crate::backend::upstream::{SoleClient, Upstream};
 use crate::backend::{Backend, IntoBackend, Provider, Source};
 use crate::catalog::{Definition, Origin, Server};
 use crate::config::{Auth, Config};
-use crate::dispatch::{Dispatcher, Hook, meta_definitions, own_tools};
+use crate::dispatch::{Dispatcher, GET_MORE, Hook, meta_definitions, own_tools};
 use crate::transport::{Access, Endpoint};
 
 /// The hub's own groups start with this, which no package name does.
@@ -103,8 +103,11 @@ impl HubBuilder {
                     .map(|definition| definition.with_schema_uri(schema_uri))
             };
             let meta = meta.iter().filter(|_| origin == Origin::Hub).map(|json| (json, None));
-            let definitions =
+            let mut definitions: Vec<Definition> =
                 tools.definitions().chain(meta).map(definition).collect::<Result<_, _>>()?;
+            definitions.retain(|tool| {
+                config.filter.progressive_disclosure_enabled || *tool.name != *GET_MORE
+            });
             dispatcher.catalog.add_fixed(
                 Server { origin, ..plain_server(String::new(), Box::new(tools), &config) },
                 definitions,
@@ -180,6 +183,7 @@ fn server(
         description: settings.description.clone(),
         tags: settings.tags.clone(),
         priority: settings.priority,
+        stripped_fields: settings.response_field_strip.clone(),
         provider: Provider::Upstream(Arc::new(Upstream::new(
             settings,
             &config.hub,
@@ -198,5 +202,6 @@ fn plain_server(name: String, backend: Box<dyn Backend>, config: &Config) -> Ser
         description: String::new(),
         tags: Vec::new(),
         priority: 0,
+        stripped_fields: Default::default(),
     }
 }

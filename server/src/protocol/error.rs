@@ -67,6 +67,11 @@ impl RpcError {
         self.0.get("code").and_then(|code| code.decode().ok()) == Some(code as i32)
     }
 
+    /// Returns all that it says, for a model to read.
+    pub fn with_data(&self) -> String {
+        self.0.get("data").map_or_else(|| self.to_string(), |data| format!("{self}\n{data}"))
+    }
+
     /// Whether it asks the client itself for something, rather than telling of a failure.
     pub fn is_for_client(&self) -> bool {
         self.is(Code::MissingCapability) || self.is(Code::UrlElicitationRequired)

@@ -199,7 +199,7 @@ fn invalid(text: &ByteString, reason: impl Into<String>) -> Malformed {
 }
 
 /// The hub never recurses into a payload, but a backend's parser may.
-fn nests_deeper_than(json: &str, limit: usize) -> bool {
+pub fn nests_deeper_than(json: &str, limit: usize) -> bool {
     if memchr::memchr2_iter(b'[', b'{', json.as_bytes()).nth(limit).is_none() {
         return false;
     }

@@ -14,6 +14,7 @@ pub use json::{Json, Object};
 pub use level::Level;
 pub use message::{
     Malformed, Message, Payload, Request, encode_notification, encode_request, encode_response,
+    nests_deeper_than,
 };
 pub use result::{ToolResult, as_known_to, text_block};
 pub use revision::Revision;

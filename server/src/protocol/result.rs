@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use scp_filter::{Content, Part, json};
+use scp_filter::{Content, FieldPaths, Part, json};
 use serde_json::Value;
 
 use super::{Json, Object, Revision};
@@ -126,6 +126,41 @@ impl ToolResult {
         let addition = self.content().addition().map(str::to_owned);
         let early = self.members.remove(EARLY_FORM).map(|json| json.to_string());
         self.drop_structured(addition.or(early));
+    }
+
+    /// Removes fields from the JSON in both forms.
+    pub(crate) fn strip(&mut self, fields: &FieldPaths) {
+        if fields.is_empty() {
+            return;
+        }
+        let from_text = |text: &Json| fields.removed_from(&text.text()?).map(Json::string);
+        let from_holder =
+            |holder: Object| Some(holder.clone().with("text", from_text(holder.get("text")?)?));
+        let from_block = |block: &Json| {
+            let block = block.object()?;
+            match block.object("resource") {
+                Some(resource) => Some(block.with("resource", from_holder(resource)?).into()),
+                None => from_holder(block).map(Json::from),
+            }
+        };
+        let from_blocks = |blocks: Vec<Json>| {
+            blocks.into_iter().map(|block| from_block(&block).unwrap_or(block)).collect::<Vec<_>>()
+        };
+        self.set_blocks(from_blocks);
+        let from_value = |value: &Json| fields.removed_from(value.as_str())?.parse::<Json>().ok();
+        let Some(structured) = self.members.get(STRUCTURED) else { return };
+        let mut structured = from_value(structured).unwrap_or_else(|| structured.clone());
+        // Servers wrap the same data in one member: as a value, as its text, or as its blocks.
+        if let Some(wrapper) = structured.object()
+            && let [(key @ ("result" | "content"), inner)] =
+                wrapper.members().collect::<Vec<_>>()[..]
+        {
+            let as_blocks = || inner.elements().map(|blocks| Json::array(from_blocks(blocks)));
+            let stripped = from_text(inner).or_else(|| from_value(inner)).or_else(as_blocks);
+            structured = stripped
+                .map_or(structured, |inner| Object::from_iter([(key.to_owned(), inner)]).into());
+        }
+        self.members.set(STRUCTURED, structured);
     }
 
     pub(crate) fn into_blocks(mut self) -> Vec<Json> {

@@ -13,9 +13,9 @@ impl Arguments {
     pub fn new(json: &Json, known: &[&str]) -> Result<Self, String> {
         let members = json.object().ok_or("expected an object")?;
         if let Some((name, _)) = members.members().find(|(name, _)| !known.contains(name)) {
+            let (name, known) = (clipped(name, 64), known.join(", "));
             return Err(format!(
-                "{:?} is no argument here. A tool's own arguments go inside tool_args",
-                clipped(name, 64)
+                "{name:?} isn't one of {known}. A tool's own arguments go inside tool_args"
             ));
         }
         Ok(Self(members))
@@ -28,7 +28,8 @@ impl Arguments {
 
     pub fn text(&self, name: &str) -> Result<Option<String>, String> {
         let text = |value: &Json| match value.text() {
-            Some(text) => Ok(text.trim().to_owned()),
+            // Not trimmed: the client's rules have judged it as it is.
+            Some(text) => Ok(text.into_owned()),
             None if value.decode::<f64>().is_ok() => Ok(value.to_string()),
             None => Err(format!("{name} must be a string")),
         };
@@ -43,7 +44,7 @@ impl Arguments {
         let wrong = || format!("{name} must be a whole number");
         self.text(name)
             .map_err(|_| wrong())?
-            .map(|text| text.trim_end_matches(".0").parse().map_err(|_| wrong()))
+            .map(|text| text.trim().trim_end_matches(".0").parse().map_err(|_| wrong()))
             .transpose()
     }
 

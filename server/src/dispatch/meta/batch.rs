@@ -165,7 +165,7 @@ impl Errand<'_> {
             self.hub
                 .execute(call, &request, self.requester)
                 .await
-                .map_err(|error| error.to_string())
+                .map_err(|error| error.with_data())
         };
         *state = match run.await {
             Ok(delivery) if input::is_required(&delivery.result.members) => {

@@ -27,9 +27,9 @@ pub const MODES: [&str; 10] = [
 ];
 
 /// With this, the three tools that stand for a large catalog stay under 1,000 tokens.
-const SERVER_TOKENS: usize = 380;
+const SERVER_TOKENS: usize = 300;
 
-const PURPOSE_TOKENS: std::ops::RangeInclusive<usize> = 6..=40;
+const PURPOSE_TOKENS: std::ops::RangeInclusive<usize> = 6..=60;
 
 pub fn meta_definitions() -> [Json; 2] {
     let (text, number, object) =
@@ -145,7 +145,7 @@ fn purpose(member: &Member, catalog: &Snapshot, caller: &Caller) -> String {
     let own = gate::visible_tools(catalog, caller)
         .filter(|tool| std::sync::Arc::ptr_eq(&tool.server, &member.server));
     let names: Vec<_> = own.map(|tool| &*tool.definition.name).collect();
-    let sample: Vec<_> = names.iter().copied().step_by(names.len().div_ceil(8).max(1)).collect();
+    let sample: Vec<_> = names.iter().copied().step_by(names.len().div_ceil(16).max(1)).collect();
     match member.server.description.as_str() {
         "" => member
             .server

@@ -26,7 +26,8 @@ impl Dispatcher {
     ) -> Result<Arc<Tool>, String> {
         let is_there =
             |tool: &Arc<Tool>| server.is_none_or(|wanted| is_called(&tool.server, wanted));
-        if let Some(tool) = self.resolve(caller, name).await.ok().filter(is_there) {
+        let exact = self.resolve(caller, name).await.ok();
+        if let Some(tool) = exact.clone().filter(is_there) {
             return Ok(tool);
         }
         self.catalog.wake(None);
@@ -46,9 +47,13 @@ impl Dispatcher {
                 names(&found, MAX_CANDIDATES)
             ));
         }
-        match found.pop() {
-            Some(tool) => Ok(tool),
-            None => Err(
+        match (found.pop(), exact) {
+            (Some(tool), _) => Ok(tool),
+            (None, Some(tool)) => Err(format!(
+                "{name} is on the server {}; leave out upstream_hint.",
+                tool.server.name
+            )),
+            (None, None) => Err(
                 match names(
                     &self.search.find(name, |tool| caller.filters.shows(&tool.subject)).await,
                     SUGGESTIONS,
@@ -124,7 +129,7 @@ impl Errand<'_> {
             "tools",
         )?;
         if tools.is_empty() {
-            footer += " Try other words, or fewer filters.";
+            footer += " Try other words or fewer filters. mode=status names the servers.";
         }
         if self.is_read_only() {
             footer += " Only read-only ones were searched.";

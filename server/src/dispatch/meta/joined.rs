@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::caller::Caller;
 use crate::dispatch::budget::{Delivery, Fitter, fair_share};
-use crate::protocol::{Json, Object, ToolResult, text_block};
+use crate::protocol::{Json, Object, ToolResult, clipped, text_block};
 use crate::store::Conversation;
 
 /// The most that a heading takes beside its call's id, when it holds a request's id too.
@@ -132,17 +132,27 @@ fn within(mut items: Vec<Item>, total: usize, fitter: &Fitter) -> (ToolResult, u
                 };
                 (delivery.whole(counted), counted)
             }
+            // A page has no text of its own to store, and is fetched again as easily.
+            (State::Done(delivery), _) if delivery.result.is_fitted => {
+                title.insert_str(title.len() - 1, "; its page doesn't fit here");
+                (ToolResult::blocks([]), 0)
+            }
             (State::Done(delivery), Ok(share)) => fitter.fit(*delivery, share),
             (State::Done(delivery), Err(_)) => {
+                let can_fetch = fitter.can_fetch(&delivery.requester.caller);
                 let (media, id) = fitter.set_aside(*delivery);
-                title.insert_str(
-                    title.len() - 1,
-                    &format!("; text at scp_get_more request_id={id}"),
-                );
+                let place = if can_fetch {
+                    format!("; text at scp_get_more request_id={id}")
+                } else {
+                    "; text left out".into()
+                };
+                title.insert_str(title.len() - 1, &place);
                 (media, 0)
             }
             (State::Unrun(reason), _) if size <= share => (ToolResult::text(reason), size),
-            _ => (ToolResult::blocks([]), 0),
+            // No token is shorter than a byte.
+            (State::Unrun(reason), _) => (ToolResult::text(clipped(&reason, share)), share),
+            (State::Waiting | State::Asking(_), _) => (ToolResult::blocks([]), 0),
         };
         if let Some(handle) =
             result.members.object("_meta").and_then(|meta| meta.object("scp/result"))

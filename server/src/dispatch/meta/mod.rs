@@ -21,7 +21,7 @@ use super::call::Call;
 use super::hints::Hints;
 use crate::caller::{Caller, Requester, Subject};
 use crate::catalog::Tool;
-use crate::protocol::{Json, Request, RpcError, ToolResult, clipped};
+use crate::protocol::{Json, Request, RpcError, ToolResult, clipped, nests_deeper_than};
 
 pub const TOOL_TOOL: &str = "tool_tool";
 pub const TOOL_TOOL_READ: &str = "tool_tool_read";
@@ -94,7 +94,9 @@ impl Dispatcher {
         let outcome = async {
             call.admit(&requester.caller).map_err(|refused| refused.to_string())?;
             let arguments = Arguments::new(&call.arguments, &ARGUMENTS)?;
-            call.hints = Ok(arguments.hints()?.or(call.hints.as_ref().map_err(String::clone)?));
+            call.hints = Ok(self
+                .heeded(arguments.hints()?)
+                .or(call.hints.as_ref().map_err(String::clone)?));
             Errand { hub: self, request, requester, outer: &call, arguments }.run().await
         };
         let (result, mentions) = match outcome.await {
@@ -165,7 +167,7 @@ impl Errand<'_> {
         }
         if self.is_read_only() && !tool.definition.is_read_only() {
             return Err(format!(
-                "{} isn't marked read-only, so {TOOL_TOOL_READ} can't reach it.",
+                "{} isn't marked read-only, so it needs {TOOL_TOOL}.",
                 tool.name()
             ));
         }
@@ -173,8 +175,12 @@ impl Errand<'_> {
     }
 
     async fn inner_call(&self, arguments: &Arguments) -> Result<Call, String> {
-        let (tool_args, beside) = (arguments.tool_args()?, arguments.hints()?);
-        let call = Call::new(self.named_tool(arguments).await?, tool_args);
+        let (tool_args, beside) = (arguments.tool_args()?, self.hub.heeded(arguments.hints()?));
+        // As a string, they have passed the transport's check unseen.
+        if nests_deeper_than(tool_args.as_str(), self.hub.max_nesting) {
+            return Err(format!("tool_args nests deeper than {} levels.", self.hub.max_nesting));
+        }
+        let call = self.hub.call_of(self.named_tool(arguments).await?, tool_args);
         let outer = self.outer.hints.as_ref().map_err(String::clone)?;
         Ok(Call {
             hints: call.hints.map(|inside: Hints| inside.or(&beside).or(outer)),

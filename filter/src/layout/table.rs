@@ -1,0 +1,149 @@
+//! CSV, TSV and Markdown tables: whole rows, under their header.
+
+use super::extremes::{Column, Wish, value_of};
+use super::lines::lines;
+use super::passages::{Manner, Passages, Unit};
+use super::{Kind, Layout};
+use crate::rank::{Engine, Matches, scan};
+
+/// Lines that may stand above the header.
+const MAX_TITLE_LINES: usize = 4;
+const SAMPLED_ROWS: usize = 30;
+const SAMPLE_BYTES: usize = 64 << 10;
+const MAX_COLUMNS_COMPARED: usize = 64;
+
+pub struct Table {
+    pub rows: usize,
+    header: usize,
+    separator: u8,
+}
+
+fn records(text: &str, separator: u8) -> csv::Reader<&[u8]> {
+    let mut builder = csv::ReaderBuilder::new();
+    builder
+        .delimiter(separator)
+        .quoting(separator != b'|')
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(text.as_bytes())
+}
+
+/// Returns how many columns the table has that starts this text, if one does.
+fn width(text: &str, separator: u8) -> Option<usize> {
+    let rows: Vec<_> = records(&text[..text.floor_char_boundary(SAMPLE_BYTES)], separator)
+        .into_records()
+        .take(SAMPLED_ROWS)
+        .map_while(Result::ok)
+        .collect();
+    let (header, rows) = rows.split_first()?;
+    let is_name = |cell: &&str| {
+        cell.len() < 80 && cell.split_whitespace().count() < 9 && !cell.contains([':', '{', '='])
+    };
+    let has_names = header.iter().filter(is_name).count() * 10 >= header.len() * 9;
+    let fitting = rows.iter().filter(|row| row.len() == header.len()).count();
+    // Numbered lines have two columns too, and so have lines that all end alike.
+    let has_two = header.len() == 2
+        && header
+            .iter()
+            .all(|cell| cell.trim().starts_with(char::is_alphabetic) && cell.len() < 30);
+    ((header.len() > 2 || has_two)
+        && has_names
+        && rows.len() >= 4
+        && fitting * 10 >= rows.len() * 9)
+        .then_some(header.len())
+}
+
+pub fn read(text: &str) -> Option<Passages<'_>> {
+    let starts = lines(text).filter(|(_, line)| !line.trim().is_empty()).take(MAX_TITLE_LINES + 1);
+    let widest = |(start, line): (usize, &str)| {
+        let separators = [b',', b';', b'\t', b'|']
+            .into_iter()
+            .filter(|separator| line.as_bytes().contains(separator));
+        Some((
+            start,
+            separators
+                .filter_map(|separator| Some((width(&text[start..], separator)?, separator)))
+                .max()?,
+        ))
+    };
+    let (start, (width, separator)) =
+        starts.filter(|(_, line)| line.len() < SAMPLE_BYTES).find_map(widest)?;
+
+    let manner = Manner { kind: Kind::Table, nearness: (0.0, 0.0), pull: (0.05, 0.05) };
+    let mut passages = Passages::new(text, manner);
+    if start > 0 {
+        passages.push(Unit::default());
+    }
+    let header = passages.units.len();
+    passages.units.push(Unit { start, is_heading: true, prior: 1.0, ..Unit::default() });
+    let (mut reader, mut record) = (records(&text[start..], separator), csv::ByteRecord::new());
+    let (mut rows, mut misfits) = (0, 0);
+    reader.read_byte_record(&mut record).ok()?;
+    while reader.read_byte_record(&mut record).ok()? {
+        let row = text
+            .get(start + usize::try_from(record.position()?.byte()).ok()?..)?
+            .trim_start_matches(['\r', '\n']);
+        let is_rule = || {
+            record.as_slice().iter().all(|byte| b"-: ".contains(byte))
+                && record.as_slice().contains(&b'-')
+        };
+        if record.as_slice().len() > SAMPLE_BYTES {
+            return None;
+        }
+        if rows > 0 || !is_rule() {
+            (rows, misfits) = (rows + 1, misfits + usize::from(record.len() != width));
+            passages.push(Unit {
+                start: text.len() - row.len(),
+                parent: Some(header),
+                ..Unit::default()
+            });
+        }
+    }
+    // Several tables, or a document that only begins with one, must not pass under one header.
+    passages.table = Some(Table { rows, header, separator });
+    (misfits * 50 <= rows
+        && (separator != b'|'
+            || text.matches("--|").chain(text.matches("- |")).count() <= 2 * width + rows / 50))
+        .then_some(passages)
+}
+
+impl Table {
+    pub fn relevance(&self, rows: &Passages<'_>, query: &str, matches: &Matches) -> Vec<f32> {
+        let mut scores = matches.totals();
+        // It is shown anyway, and names what every row has.
+        let names_columns = std::mem::take(&mut scores[self.header]) > 0.0;
+        if let Some(wish) = Wish::in_query(query) {
+            wish.lift(self.columns(rows, query), &mut scores);
+        }
+        if names_columns {
+            scores[self.header] = 0.1;
+        }
+        scores
+    }
+
+    fn columns(&self, rows: &Passages<'_>, query: &str) -> Vec<Column> {
+        let start = rows.span(self.header).start;
+        let mut records =
+            records(&rows.source[start..], self.separator).into_records().map_while(Result::ok);
+        let names = records.next().unwrap_or_default();
+        let affinities =
+            scan(Engine::Bm25, query, None, names.len(), |column| names[column].into()).totals();
+        let mut columns: Vec<_> = affinities
+            .into_iter()
+            .take(MAX_COLUMNS_COMPARED)
+            .map(|affinity| Column { affinity, values: Vec::new() })
+            .collect();
+        let mut unit = self.header;
+        for record in records {
+            let at = start + record.position().map_or(0, |position| position.byte() as usize) + 2;
+            unit += rows.units[unit + 1..].iter().take_while(|row| row.start <= at).count();
+            for (column, cell) in columns.iter_mut().zip(&record) {
+                column
+                    .values
+                    .extend(value_of(cell, self.separator == b';').map(|value| (value, unit)));
+            }
+        }
+        columns.retain(|column| 2 * column.values.len() > self.rows);
+        columns
+    }
+}
