@@ -25,6 +25,8 @@ pub struct Case {
     pub name: String,
     pub front: Front,
     pub clients: usize,
+    /// Whether the hub ranks with its model, as it does by default, or by keywords alone.
+    pub has_model: bool,
     pub headers: &'static [(&'static str, &'static str)],
     pub tool: &'static str,
     pub arguments: Value,
@@ -44,6 +46,7 @@ pub fn all() -> Vec<Case> {
         name: name.to_owned(),
         front,
         clients,
+        has_model: true,
         headers: &[],
         tool: "fx__say",
         arguments: json!({ "text": "NUMBER" }),
@@ -66,11 +69,16 @@ pub fn all() -> Vec<Case> {
     let large = |name: String, bytes: usize| Case {
         arguments: json!({ "text": block, "times": bytes / block.len(), "_scp": { "intent": "expired certificate" } }),
         expected: Expected::Holding("certificate expired"),
+        has_model: false,
         ..small(&name, Front::ModernPost, 1)
     };
     for (size, bytes) in [("100 KB", 100_000), ("1 MB", 1_000_000), ("10 MB", 10_000_000)] {
         cases.push(large(format!("{size} log, trimmed"), bytes));
     }
+    cases.push(Case {
+        has_model: true,
+        ..large("1 MB log, trimmed with the model".into(), 1_000_000)
+    });
     cases.push(Case {
         headers: &[("x-scp-max-tokens", "off")],
         expected: Expected::Exactly(block.repeat(1_000_000 / block.len())),

@@ -1,4 +1,4 @@
-//! Measures the hub binary, with default settings, between closed-loop clients and a stdio server.
+//! Measures the hub binary, between closed-loop clients and a stdio server.
 //!
 //!     cargo bench -p scp-tests [-- PART-OF-A-CASE-NAME]
 
@@ -21,6 +21,8 @@ const ROUNDS: usize = 3;
 const WARM_UP: Duration = Duration::from_millis(700);
 const ROUND: Duration = Duration::from_secs(2);
 
+const KEYWORDS: &str = "filter.relevance_engine = 'bm25'\ntool_index.engine = 'bm25'\n";
+
 struct Hub {
     process: Child,
     address: String,
@@ -28,12 +30,13 @@ struct Hub {
 }
 
 impl Hub {
-    fn start() -> Result<Self> {
+    async fn start(case: &Case) -> Result<Self> {
         let folder = tempfile::tempdir()?;
         let fixture = serde_json::json!(env!("CARGO_BIN_EXE_fixture"));
+        let engines = if case.has_model { "" } else { KEYWORDS };
         std::fs::write(
             folder.path().join("scp.toml"),
-            format!("[[servers]]\nname = 'fx'\ncommand = {fixture}"),
+            format!("{engines}[[servers]]\nname = 'fx'\ncommand = {fixture}"),
         )?;
         let mut process = Command::new(env!("CARGO_BIN_EXE_hub"))
             .args(["--config", "scp.toml", "--port", "0", "--admin-port", "0"])
@@ -41,14 +44,19 @@ impl Hub {
             .stdout(Stdio::piped())
             .stderr(Stdio::null())
             .spawn()?;
-        let banner = process.stdout.take().and_then(|stdout| BufReader::new(stdout).lines().next());
-        let address = banner
-            .context("the hub didn't start")??
-            .split('/')
-            .nth(2)
-            .unwrap_or_default()
-            .to_owned();
-        Ok(Self { process, address, _folder: folder })
+        let mut banner = BufReader::new(process.stdout.take().context("no output")?).lines();
+        let mut next_address = || {
+            let line = banner.next().context("the hub didn't start")??;
+            anyhow::Ok(line.split('/').nth(2).unwrap_or_default().to_owned())
+        };
+        let (address, admin) = (next_address()?, next_address()?);
+        let hub = Self { process, address, _folder: folder };
+        // Loading the model is no part of a call's cost.
+        let client = reqwest::Client::builder().no_proxy().build()?;
+        while !client.get(format!("http://{admin}/ready")).send().await?.status().is_success() {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        Ok(hub)
     }
 
     /// Returns the hub's user plus system time, and its resident bytes. Its children don't count.
@@ -87,7 +95,7 @@ async fn main() -> Result<()> {
 
 /// Returns the median of each figure over the rounds, on a hub of the case's own.
 async fn measure(case: &Case) -> Result<[f64; 5]> {
-    let hub = Hub::start()?;
+    let hub = Hub::start(case).await?;
     let mut clients =
         try_join_all((0..case.clients).map(|_| Client::connect(&hub.address, case))).await?;
     run(&mut clients, WARM_UP).await?;
