@@ -16,6 +16,8 @@ pub enum Retrieval {
     GetMore,
     /// Only by repeating the call, which changes nothing.
     CallAgain,
+    /// By running `scp-hub filter` again.
+    RunAgain,
     /// Not at all: `scp_get_more` is hidden, and the call may have had an effect.
     Unavailable,
 }
@@ -53,6 +55,7 @@ impl Notice<'_> {
         let advice = match self.retrieval {
             Retrieval::GetMore => "For more, call scp_get_more.",
             Retrieval::CallAgain => "For other parts, call again with another _scp.intent.",
+            Retrieval::RunAgain => "For other parts, give another --intent.",
             Retrieval::Unavailable => "This client can't fetch the rest.",
         };
         format!(

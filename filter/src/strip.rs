@@ -1,9 +1,9 @@
 //! Removes named fields from JSON, and leaves the rest as it was written.
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use crate::json;
-use crate::layout::json_values;
 
 /// Lists inside lists are followed this far.
 const MAX_DEPTH: usize = 64;
@@ -11,12 +11,25 @@ const MAX_DEPTH: usize = 64;
 /// Fields by their paths from the top, such as `items.metadata.managedFields`. A path passes
 /// through arrays.
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(from = "Vec<String>")]
+#[serde(try_from = "Vec<String>")]
 pub struct FieldPaths(Vec<String>);
 
-impl From<Vec<String>> for FieldPaths {
-    fn from(paths: Vec<String>) -> Self {
-        Self(paths)
+impl TryFrom<Vec<String>> for FieldPaths {
+    type Error = String;
+
+    /// Takes JSONPath's `$.` and `[*]` too. The rest of JSONPath would match nothing.
+    fn try_from(paths: Vec<String>) -> Result<Self, String> {
+        let plain = |written: String| {
+            let path = written.replace("[*]", "").replace("[]", "");
+            let path = path.strip_prefix("$.").or(path.strip_prefix('.')).unwrap_or(&path);
+            match path.split('.').any(|key| key.is_empty() || key.contains(['*', '['])) {
+                true => Err(format!(
+                    "{written:?} is no path: join keys with dots, as in \"items.metadata.uid\""
+                )),
+                false => Ok(path.to_owned()),
+            }
+        };
+        paths.into_iter().map(plain).collect::<Result<_, _>>().map(Self)
     }
 }
 
@@ -26,17 +39,39 @@ impl FieldPaths {
         self.0.is_empty()
     }
 
-    /// Returns `text` without the fields, if it is JSON or JSON Lines and has any of them.
+    /// Returns `text` without the fields, if a JSON object anywhere in it has any of them.
     pub fn removed_from(&self, text: &str) -> Option<String> {
         let paths: Vec<_> = self.0.iter().map(String::as_str).collect();
         let (mut kept, mut copied) = (String::with_capacity(text.len()), 0);
-        for span in json_values(text)? {
+        for span in objects(text) {
             kept.push_str(&text[std::mem::replace(&mut copied, span.end)..span.start]);
             write_without(&mut kept, &text[span], &paths, 0);
         }
         kept.push_str(&text[copied..]);
         (kept.len() < text.len()).then_some(kept)
     }
+}
+
+/// Returns where the outermost objects are. Arrays needn't be read, since paths pass through them.
+fn objects(text: &str) -> impl Iterator<Item = std::ops::Range<usize>> {
+    let mut from = 0;
+    std::iter::from_fn(move || {
+        loop {
+            let start = from + memchr::memchr(b'{', text.as_bytes().get(from..)?)?;
+            let rest = &text[start..];
+            match serde_json::Deserializer::from_str(rest).into_iter::<&RawValue>().next()? {
+                Ok(object) => {
+                    from = start + object.get().len();
+                    return Some(start..from);
+                }
+                // Going on from the fault reads no text twice.
+                Err(fault) => {
+                    let lines = rest.split_inclusive('\n').take(fault.line().saturating_sub(1));
+                    from = start + (lines.map(str::len).sum::<usize>() + fault.column()).max(2) - 1;
+                }
+            }
+        }
+    })
 }
 
 fn write_without(kept: &mut String, value: &str, paths: &[&str], depth: usize) {
@@ -76,8 +111,10 @@ mod tests {
 
     #[test]
     fn only_the_named_fields_go() {
-        let paths =
-            FieldPaths::from(["a", "items.meta.x.io/y", "items.b"].map(String::from).to_vec());
+        let paths = FieldPaths::try_from(
+            ["a", "items.meta.x.io/y", "$.items[*].b"].map(String::from).to_vec(),
+        )
+        .unwrap();
         let json = r#"{"a": 1, "items": [[{"b": 2}], {"a": 1.50, "meta": {"z": 0, "x.io/y": 3}}], "\u0061": 4}"#;
         assert_eq!(
             paths.removed_from(json).unwrap(),
@@ -91,5 +128,25 @@ mod tests {
             [paths.removed_from(r#"{"c": {"a": 1}}"#), paths.removed_from("a: 1")],
             [None, None]
         );
+    }
+
+    #[test]
+    fn objects_are_found_among_other_text() {
+        let paths = FieldPaths::try_from(vec!["a".to_owned()]).unwrap();
+        for text in [
+            "[info] é{é} Result: [OBJECT, OBJECT",
+            "OBJECT\nwarning\n{\"b\nOBJECT",
+            "{{\"b\":1,\nOBJECT {",
+        ] {
+            let kept = paths.removed_from(&text.replace("OBJECT", r#"{"a":1}"#));
+            assert_eq!(kept, Some(text.replace("OBJECT", "{}")));
+        }
+    }
+
+    #[test]
+    fn a_path_that_could_match_nothing_is_refused() {
+        for path in ["", "a.*.b", "$..b", "a[0]"] {
+            assert!(FieldPaths::try_from(vec![path.to_owned()]).is_err(), "{path}");
+        }
     }
 }

@@ -14,7 +14,8 @@ async fn fields_are_stripped_from_both_forms_before_anything_is_stored() {
     let block = json!({ "type": "text", "text": format!("{data:#}") });
     for structured in [
         data.clone(),
-        json!({ "result": data }),
+        json!({ "result": data, "count": 1 }),
+        json!({ "data": [data.to_string()] }),
         json!({ "content": data.to_string() }),
         json!({ "content": [block] }),
     ] {

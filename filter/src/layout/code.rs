@@ -79,7 +79,10 @@ pub fn read(text: &str) -> Passages<'_> {
 
 pub fn read_yaml(text: &str) -> Passages<'_> {
     let opens = |line: &str| {
-        line.trim_end().ends_with([':', '|', '>'])
+        line.trim_end().ends_with(':')
+            || line
+                .split_once(": ")
+                .is_some_and(|(_, value)| value.trim_start().starts_with(['|', '>', '&', '!', '#']))
             || (line.trim_start().starts_with("- ") && line.contains(": "))
     };
     by_indent(Passages::new(text, manner(Kind::Yaml)), opens)
@@ -87,7 +90,7 @@ pub fn read_yaml(text: &str) -> Passages<'_> {
 
 fn by_indent(mut passages: Passages<'_>, opens_scope: fn(&str) -> bool) -> Passages<'_> {
     let mut scopes = Vec::<(usize, usize)>::new();
-    let (mut block_indent, mut previous) = (0, "");
+    let (mut block_indent, mut block_parent, mut previous) = (0, None, "");
     passages.read_lines(|passages, Line { start, text, opens_file, follows_blank, .. }| {
         let line = text.trim();
         // A list's items may stand at the indent of its key.
@@ -105,10 +108,13 @@ fn by_indent(mut passages: Passages<'_>, opens_scope: fn(&str) -> bool) -> Passa
         {
             return;
         }
-        let depth = scopes.len();
-        scopes.retain(|&(outer, _)| !opens_file && (outer < indent || goes_on));
-        let (parent, is_heading) =
-            (scopes.last().map(|&(_, unit)| unit), !is_preamble(line) && opens_scope(text));
+        let open = scopes.partition_point(|&(outer, _)| !opens_file && (outer < indent || goes_on));
+        let parent = scopes[..open].last().map(|&(_, unit)| unit);
+        // A comment may stand at any indent, and so ends no block.
+        if opens_file || !(line.starts_with('#') || line.starts_with("//")) {
+            scopes.truncate(open);
+        }
+        let is_heading = !is_preamble(line) && opens_scope(text);
         let is_full = size
             > if indent <= block_indent && !is_preamble(before) {
                 CODE_BLOCK_BYTES
@@ -118,14 +124,14 @@ fn by_indent(mut passages: Passages<'_>, opens_scope: fn(&str) -> bool) -> Passa
         if is_heading
             || follows_heading
             || opens_file
-            || scopes.len() < depth
+            || parent != block_parent
             || is_full
             || (follows_blank && size > CODE_BLOCK_BYTES / 2)
         {
             let prior = if is_heading { 0.55 / (1.0 + 0.3 * scopes.len() as f32) } else { 0.0 };
             let unit = passages.push(Unit { start, parent, is_heading, prior, pattern: None });
             scopes.extend(is_heading.then_some((indent, unit)));
-            block_indent = indent;
+            (block_indent, block_parent) = (indent, parent);
         }
     });
     passages

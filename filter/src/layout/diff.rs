@@ -1,13 +1,14 @@
 //! Diffs and the output of grep: hunks and lines, under the names of their files.
 
 use super::Kind;
+use super::log::without_colours;
 use super::passages::{Line, Manner, Passages, Unit};
 
 /// A longer hunk is cut between lines.
 const HUNK_BYTES: usize = 1200;
 
 pub fn is_diff(text: &str) -> bool {
-    let opening = &text[..text.floor_char_boundary(16 << 10)];
+    let opening = without_colours(&text[..text.floor_char_boundary(16 << 10)]);
     let starts = ["diff ", "commit ", "From ", "--- ", "Index: "];
     opening.lines().take(4).any(|line| {
         starts.iter().any(|start| line.trim_start_matches('\u{feff}').starts_with(start))
@@ -24,7 +25,14 @@ pub fn is_grep_line(line: &str) -> bool {
             && path.contains(['.', '/'])
             && !path.starts_with(|c: char| c.is_ascii_digit() || c == '[')
     };
+    // Lines around a match have dashes where it has colons.
+    let first_word = line[..line.floor_char_boundary(200)].split(' ').next().unwrap_or_default();
+    let is_context = |(at, _)| {
+        let rest: &str = &first_word[at + 1..];
+        is_path(&first_word[..at]) && is_numbered(rest) && rest.contains('-')
+    };
     line == "--"
+        || first_word.match_indices('-').any(is_context)
         || line.split_once(':').is_some_and(|(first, rest)| {
             (is_path(first) && !rest.starts_with(['/', ':']))
                 || (is_numbered(line) && !is_numbered(rest) && !first.contains('-'))
@@ -36,7 +44,7 @@ pub fn read(text: &str) -> Passages<'_> {
     let mut passages = Passages::new(text, manner);
     let (mut commit, mut file, mut hunk, mut is_in_header) = (None, None, None, false);
     passages.read_lines(|passages, Line { start, whole, text: line, .. }| {
-        let next = &text[start + whole.len()..];
+        let (line, next) = (without_colours(line), &text[start + whole.len()..]);
         let mut add = |parent, is_heading, prior| {
             Some(passages.push(Unit { start, parent, is_heading, prior, pattern: None }))
         };
@@ -49,8 +57,8 @@ pub fn read(text: &str) -> Passages<'_> {
         } else if line.starts_with("@@ -") {
             // Each file's first hunk comes before any file's second.
             let prior = if std::mem::take(&mut is_in_header) { 0.3 } else { 0.2 };
-            let ahead = &next[..next.floor_char_boundary(HUNK_BYTES)];
-            let is_long = ahead.len() < next.len()
+            let ahead = without_colours(&next[..next.floor_char_boundary(HUNK_BYTES)]);
+            let is_long = HUNK_BYTES < next.len()
                 && !["\n@@ -", "\ndiff ", "\ncommit "].iter().any(|end| ahead.contains(end));
             hunk = add(file, is_long, prior).filter(|_| is_long);
         } else if let Some(&last) =
@@ -73,8 +81,9 @@ pub fn read_grep(text: &str) -> Passages<'_> {
     let manner = Manner { kind: Kind::Grep, nearness: (0.1, 0.5), pull: (0.3, 0.3) };
     let (mut passages, mut file, mut last_path) = (Passages::new(text, manner), None, "");
     passages.read_lines(|passages, Line { start, text: line, follows_blank, .. }| {
-        let (path, is_heading) =
-            (line.split(':').next().unwrap_or_default(), follows_blank && !is_grep_line(line));
+        let path = line.split(':').next().unwrap_or_default();
+        let is_bare = !line.contains(' ') && !line.starts_with(|c: char| c.is_ascii_digit());
+        let is_heading = (follows_blank || is_bare) && !is_grep_line(line);
         // One line of each file says where the matches are.
         let is_news = std::mem::replace(&mut last_path, path) != path
             && !path.starts_with(|c: char| c.is_ascii_digit());

@@ -1,5 +1,9 @@
 //! Answers "highest" and "latest" with the rows or records that are.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use crate::rank::query_words;
 
 const LOW: [&str; 16] = [
@@ -32,8 +36,9 @@ const NOT_SUPERLATIVES: [&str; 14] = [
 const OTHER_END_SHARE: f32 = 0.7;
 const RUNNER_UP_SHARE: f32 = 0.6;
 
-/// For a column that the query doesn't name.
+/// For a column that the query doesn't name, and what more the likeliest columns get.
 const UNNAMED_SHARE: f32 = 0.6;
+const LIKELIEST_BONUS: f32 = 0.7;
 
 #[derive(Clone, Copy)]
 pub struct Wish {
@@ -65,12 +70,14 @@ impl Wish {
     pub fn lift(self, mut columns: Vec<Column>, scores: &mut [f32]) {
         let own = scores.to_vec();
         let best = own.iter().copied().fold(0.0, f32::max).max(1.0);
-        let most_named =
-            columns.iter().map(|column| column.affinity).fold(f32::MIN_POSITIVE, f32::max);
+        let most_named = columns.iter().map(|column| column.affinity).fold(0.0, f32::max);
+        let count = columns.len() as f32;
         for Column { affinity, values } in &mut columns {
-            let weight = UNNAMED_SHARE
-                + (1.0 - UNNAMED_SHARE) * *affinity / most_named
-                + 0.3 * f32::from(*affinity >= most_named);
+            let likelihood = match most_named > 0.0 {
+                true => 0.57 * *affinity / most_named + 0.43 * f32::from(*affinity >= most_named),
+                false => 1.0 / count.sqrt(),
+            };
+            let weight = UNNAMED_SHARE + LIKELIEST_BONUS * likelihood;
             values.sort_by(
                 |a, b| if self.wants_low { a.0.total_cmp(&b.0) } else { b.0.total_cmp(&a.0) },
             );
@@ -93,33 +100,53 @@ impl Wish {
     }
 }
 
-/// Reads a number as people write it, or a date as a number that sorts like it.
-pub fn value_of(cell: &str, has_decimal_comma: bool) -> Option<f64> {
-    let cell = cell.trim_matches([' ', '"', '$', '€', '£', '%']);
-    if cell.len() > 32 || !cell.starts_with(|c: char| c.is_ascii_digit() || c == '-' || c == '.') {
-        return None;
+/// How one text writes its numbers and dates.
+#[derive(Clone, Copy)]
+pub struct Notation {
+    has_decimal_comma: bool,
+    is_day_first: bool,
+}
+
+impl Notation {
+    pub fn of(text: &str, has_decimal_comma: bool) -> Self {
+        static DAY_FIRST: LazyLock<Option<Regex>> =
+            LazyLock::new(|| Regex::new(r"(?-u)\b(?:1[3-9]|[23]\d)/\d\d?/\d{4}\b").ok());
+        Self {
+            has_decimal_comma,
+            is_day_first: DAY_FIRST.as_ref().is_some_and(|date| date.is_match(text)),
+        }
     }
-    let number = match cell.contains(',') {
-        true if has_decimal_comma => cell.replace('.', "").replace(',', ".").parse(),
-        true => cell.replace(',', "").parse(),
-        false => cell.parse::<f64>(),
-    };
-    number.ok().filter(|number| number.is_finite()).or_else(|| {
-        let parts: Vec<f64> = cell
-            .split(|c: char| !c.is_ascii_digit())
-            .take(6)
-            .map_while(|part| part.parse().ok())
-            .collect();
-        let (date, time) = parts.split_first_chunk::<3>()?;
-        let [year, month, day] = match *date {
-            [year, ..] if year > 999.0 => *date,
-            [month, day, year] if year > 999.0 && cell.contains('/') && month <= 12.0 => {
-                [year, month, day]
-            }
-            [day, month, year] if year > 999.0 => [year, month, day],
-            _ => return None,
+
+    /// Reads a number as people write it, or a date as a number that sorts like it.
+    pub fn value_of(self, cell: &str) -> Option<f64> {
+        let cell = cell.trim_matches([' ', '"', '$', '€', '£', '%']);
+        if cell.len() > 32
+            || !cell.starts_with(|c: char| c.is_ascii_digit() || c == '-' || c == '.')
+        {
+            return None;
+        }
+        let number = match cell.contains(',') {
+            true if self.has_decimal_comma => cell.replace('.', "").replace(',', ".").parse(),
+            true => cell.replace(',', "").parse(),
+            false => cell.parse::<f64>(),
         };
-        let time = time.iter().chain(&[0.0; 3]).take(3).copied();
-        Some([month, day].into_iter().chain(time).fold(year, |sum, part| 100.0 * sum + part))
-    })
+        number.ok().filter(|number| number.is_finite()).or_else(|| {
+            let parts: Vec<f64> = cell
+                .split(|c: char| !c.is_ascii_digit())
+                .take(6)
+                .map_while(|part| part.parse().ok())
+                .collect();
+            let (date, time) = parts.split_first_chunk::<3>()?;
+            let [year, month, day] = match *date {
+                [year, ..] if year > 999.0 => *date,
+                [month, day, year] if year > 999.0 && cell.contains('/') && !self.is_day_first => {
+                    [year, month, day]
+                }
+                [day, month, year] if year > 999.0 => [year, month, day],
+                _ => return None,
+            };
+            let time = time.iter().chain(&[0.0; 3]).take(3).copied();
+            Some([month, day].into_iter().chain(time).fold(year, |sum, part| 100.0 * sum + part))
+        })
+    }
 }

@@ -19,7 +19,6 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 pub use json::{minified, values as json_values};
-#[cfg(test)]
 pub use log::without_colours;
 pub use trouble::is_asked_about;
 

@@ -28,6 +28,7 @@ const OPENING_SHARE: f32 = 0.9;
 /// How many enclosing lines are shown, beside the outermost.
 const MAX_DEPTH_SHOWN: usize = 3;
 const MAX_KEYS_NAMED: usize = 12;
+const MAX_UNITS_BEFORE_NAME: usize = 12;
 
 /// How one kind of text hangs together.
 #[derive(Clone, Copy)]
@@ -149,6 +150,27 @@ impl<'a> Passages<'a> {
         self.manner.kind == Kind::Log
     }
 
+    fn as_shown<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        match self.manner.kind {
+            Kind::Log | Kind::Diff => log::without_colours(text),
+            _ => text.into(),
+        }
+    }
+
+    /// Returns the unit that names the outermost item of a YAML list that holds this one.
+    fn item_name(&self, unit: usize) -> Option<usize> {
+        let is_item = |&unit: &usize| self.text(unit).trim_start().starts_with("- ");
+        let item = [unit].into_iter().chain(self.ancestors(unit)).filter(is_item).last()?;
+        let is_name = |line: &str| {
+            let field = line.trim_start_matches([' ', '-']);
+            ["name: ", "id: ", "title: "].iter().any(|key| field.starts_with(key))
+        };
+        (item..self.units.len())
+            .take(MAX_UNITS_BEFORE_NAME)
+            .take_while(|&inner| inner == item || self.ancestors(inner).any(|outer| outer == item))
+            .find(|&inner| self.text(inner).lines().any(is_name))
+    }
+
     fn ancestors(&self, unit: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(self.units[unit].parent, |&parent| self.units[parent].parent)
     }
@@ -164,7 +186,8 @@ impl<'a> Passages<'a> {
         counted: &mut BTreeSet<Option<[u64; 2]>>,
     ) -> String {
         if self.manner.kind == Kind::Code {
-            return format!("to line {}", counter.line_at(gap.end - 1));
+            let whose = if self.file.is_some() { " of the whole result" } else { "" };
+            return format!("to line {}{whose}", counter.line_at(gap.end - 1));
         }
         if let Some(next) = picks
             .range(last.map_or(0, |last| last + 1)..)
@@ -192,8 +215,8 @@ impl<'a> Passages<'a> {
             (_, Some(_)) => match (0..self.units.len()).filter(is_alike).count()
                 - picks.iter().copied().filter(is_alike).count()
             {
-                0 | 1 => String::new(),
-                more => format!("{more} more lines are like the last"),
+                0..=3 => String::new(),
+                more => format!("{more} lines not shown differ from the last only in numbers"),
             },
             _ => String::new(),
         }
@@ -209,12 +232,16 @@ pub struct Line<'a> {
     pub follows_blank: bool,
 }
 
-/// As servers, `head` and the hub itself write it between the parts of one result.
+/// As servers, `head`, `ls` and the hub itself write it between the parts of one result.
 fn names_file(line: &str, before: &str) -> bool {
     let is_path = |name: &str| !name.contains(' ') && name.contains('.') && name.len() < 300;
     match line.strip_suffix(':') {
         Some(name) => {
             (before == "---" && is_path(name))
+                || (before.is_empty()
+                    && name.starts_with(['.', '/'])
+                    && name.contains('/')
+                    && !name.contains(' '))
                 || (name.starts_with("Resource ") && name.contains("://"))
         }
         None => line.starts_with("==> ") && line.ends_with(" <=="),
@@ -237,7 +264,7 @@ impl Layout for Passages<'_> {
 
     fn text(&self, unit: usize) -> Cow<'_, str> {
         let text = &self.source[self.span(unit)];
-        if self.is_log() { log::without_colours(text) } else { text.into() }
+        self.as_shown(text)
     }
 
     fn gist(&self, unit: usize) -> Option<String> {
@@ -330,7 +357,8 @@ impl Layout for Passages<'_> {
         };
         // The outermost is a class, a commit or the name of a file.
         let outermost = ancestors.last().filter(|_| self.file.is_some() || shown > 1);
-        ancestors.iter().take(shown).chain(outermost).copied().collect()
+        let name = (self.manner.kind == Kind::Yaml).then(|| self.item_name(unit)).flatten();
+        ancestors.iter().take(shown).chain(outermost).copied().chain(name).collect()
     }
 
     fn write(&self, picks: &BTreeSet<usize>) -> String {
@@ -345,7 +373,7 @@ impl Layout for Passages<'_> {
             }
             let text = &self.source
                 [if gap.len() > BRIDGED_BYTES { span.start } else { gap.start }..span.end];
-            view.push_str(&if self.is_log() { log::without_colours(text) } else { text.into() });
+            view.push_str(&self.as_shown(text));
             (shown_to, last) = (span.end, unit);
         }
         view

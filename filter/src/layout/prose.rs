@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::Kind;
+use super::lines::lines;
 use super::passages::{Line, Manner, Passages, Unit};
 
 /// A shorter sentence goes with the next.
@@ -34,7 +35,7 @@ pub fn is_prose(line: &str) -> bool {
 }
 
 pub fn is_markup(line: &str) -> bool {
-    line.starts_with("```")
+    ["```", "|--", "| --", "|:-", "| :-"].iter().any(|mark| line.starts_with(mark))
         || heading_level(line).is_some_and(|level| level > 1)
         || underline_level(line).is_some()
         || ["](http", "](#", "](./"].iter().any(|link| line.contains(link))
@@ -80,8 +81,10 @@ pub fn read(text: &str) -> Passages<'_> {
             if opens_file {
                 (outline, is_fenced) = (Outline::default(), false);
             }
-            let (trimmed, next) =
-                (line.trim_start(), text[start + whole.len()..].lines().next().unwrap_or_default());
+            let (trimmed, next) = (
+                line.trim_start(),
+                lines(&text[start + whole.len()..]).next().map_or("", |(_, next)| next.trim_end()),
+            );
             let is_fence = trimmed.starts_with("```") || trimmed.starts_with("~~~");
             let is_row = !is_fenced && trimmed.starts_with('|');
             let is_item = trimmed
@@ -101,6 +104,7 @@ pub fn read(text: &str) -> Passages<'_> {
                 false if is_row => {
                     !trimmed.contains("---")
                         && (table_header.is_none()
+                            || follows_blank
                             || follows_heading
                             || passages.open_bytes(start) > SENTENCE_BYTES)
                 }
@@ -120,7 +124,7 @@ pub fn read(text: &str) -> Passages<'_> {
             if std::mem::replace(&mut is_paragraph, !is_fenced && !is_row && level.is_none()) {
                 passages.split_last(start, SENTENCE_BYTES);
             }
-            table_header = table_header.filter(|_| is_row);
+            table_header = table_header.filter(|_| is_row && !follows_blank);
             if let Some(level) = level {
                 return outline.open(passages, start, level);
             }

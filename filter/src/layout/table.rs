@@ -1,13 +1,13 @@
 //! CSV, TSV and Markdown tables: whole rows, under their header.
 
-use super::extremes::{Column, Wish, value_of};
+use super::extremes::{Column, Notation, Wish};
 use super::lines::lines;
 use super::passages::{Manner, Passages, Unit};
 use super::{Kind, Layout};
 use crate::rank::{Engine, Matches, scan};
 
 /// Lines that may stand above the header.
-const MAX_TITLE_LINES: usize = 4;
+const MAX_TITLE_LINES: usize = 10;
 const SAMPLED_ROWS: usize = 30;
 const SAMPLE_BYTES: usize = 64 << 10;
 const MAX_COLUMNS_COMPARED: usize = 64;
@@ -37,8 +37,13 @@ fn width(text: &str, separator: u8) -> Option<usize> {
         .collect();
     let (header, rows) = rows.split_first()?;
     let is_name = |cell: &&str| {
-        cell.len() < 80 && cell.split_whitespace().count() < 9 && !cell.contains([':', '{', '='])
+        cell.len() < 80
+            && cell.split_whitespace().count() < 9
+            && !cell.contains(['{', '='])
+            && !(cell.contains(':') && (cell.contains(": ") || cell.contains(char::is_numeric)))
     };
+    // A spreadsheet pads its title with empty cells.
+    let is_title = header.iter().filter(|cell| !cell.trim().is_empty()).count() < 2;
     let has_names = header.iter().filter(is_name).count() * 10 >= header.len() * 9;
     let fitting = rows.iter().filter(|row| row.len() == header.len()).count();
     // Numbered lines have two columns too, and so have lines that all end alike.
@@ -48,6 +53,7 @@ fn width(text: &str, separator: u8) -> Option<usize> {
             .all(|cell| cell.trim().starts_with(char::is_alphabetic) && cell.len() < 30);
     ((header.len() > 2 || has_two)
         && has_names
+        && !is_title
         && rows.len() >= 4
         && fitting * 10 >= rows.len() * 9)
         .then_some(header.len())
@@ -66,7 +72,7 @@ pub fn read(text: &str) -> Option<Passages<'_>> {
                 .max()?,
         ))
     };
-    let (start, (width, separator)) =
+    let (start, (mut width, separator)) =
         starts.filter(|(_, line)| line.len() < SAMPLE_BYTES).find_map(widest)?;
 
     let manner = Manner { kind: Kind::Table, nearness: (0.0, 0.0), pull: (0.05, 0.05) };
@@ -75,9 +81,10 @@ pub fn read(text: &str) -> Option<Passages<'_>> {
         passages.push(Unit::default());
     }
     let header = passages.units.len();
-    passages.units.push(Unit { start, is_heading: true, prior: 1.0, ..Unit::default() });
+    let heading = |start| Unit { start, is_heading: true, prior: 0.9, ..Unit::default() };
+    passages.units.push(heading(start));
     let (mut reader, mut record) = (records(&text[start..], separator), csv::ByteRecord::new());
-    let (mut rows, mut misfits) = (0, 0);
+    let (mut rows, mut misfits, mut parent) = (0, 0, header);
     reader.read_byte_record(&mut record).ok()?;
     while reader.read_byte_record(&mut record).ok()? {
         let row = text
@@ -85,26 +92,29 @@ pub fn read(text: &str) -> Option<Passages<'_>> {
             .trim_start_matches(['\r', '\n']);
         let is_rule = || {
             record.as_slice().iter().all(|byte| b"-: ".contains(byte))
-                && record.as_slice().contains(&b'-')
+                // Further down, single dashes are empty values.
+&& record.iter().any(|cell| cell.iter().filter(|&&byte| byte == b'-').count() > 2 * usize::from(rows > 0))
         };
         if record.as_slice().len() > SAMPLE_BYTES {
             return None;
         }
-        if rows > 0 || !is_rule() {
+        let start = text.len() - row.len();
+        let follows_blank = ["\n\n", "\n\r\n"].iter().any(|blank| text[..start].ends_with(blank));
+        let is_in_words = || !record.as_slice().iter().any(u8::is_ascii_digit);
+        // Several tables must not pass under one header.
+        if rows > 0 && separator == b'|' && is_rule() {
+            (width, parent) = (record.len(), passages.units.len() - 1);
+            passages.units[parent] = heading(passages.units[parent].start);
+        } else if follows_blank && separator != b'|' && record.len() > 1 && is_in_words() {
+            (width, parent) = (record.len(), passages.push(heading(start)));
+        } else if rows > 0 || !is_rule() {
             (rows, misfits) = (rows + 1, misfits + usize::from(record.len() != width));
-            passages.push(Unit {
-                start: text.len() - row.len(),
-                parent: Some(header),
-                ..Unit::default()
-            });
+            passages.push(Unit { start, parent: Some(parent), ..Unit::default() });
         }
     }
-    // Several tables, or a document that only begins with one, must not pass under one header.
-    passages.table = Some(Table { rows, header, separator });
-    (misfits * 50 <= rows
-        && (separator != b'|'
-            || text.matches("--|").chain(text.matches("- |")).count() <= 2 * width + rows / 50))
-        .then_some(passages)
+    passages.table = (parent == header).then_some(Table { rows, header, separator });
+    // Otherwise it is a document that only begins with a table.
+    (misfits * 50 <= rows).then_some(passages)
 }
 
 impl Table {
@@ -133,14 +143,12 @@ impl Table {
             .take(MAX_COLUMNS_COMPARED)
             .map(|affinity| Column { affinity, values: Vec::new() })
             .collect();
-        let mut unit = self.header;
+        let (mut unit, notation) = (self.header, Notation::of(rows.source, self.separator == b';'));
         for record in records {
             let at = start + record.position().map_or(0, |position| position.byte() as usize) + 2;
             unit += rows.units[unit + 1..].iter().take_while(|row| row.start <= at).count();
             for (column, cell) in columns.iter_mut().zip(&record) {
-                column
-                    .values
-                    .extend(value_of(cell, self.separator == b';').map(|value| (value, unit)));
+                column.values.extend(notation.value_of(cell).map(|value| (value, unit)));
             }
         }
         columns.retain(|column| 2 * column.values.len() > self.rows);

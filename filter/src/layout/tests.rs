@@ -4,7 +4,7 @@ use serde_json::json;
 use super::*;
 use crate::testing::{any_budget, request, seeded, view_of};
 use crate::tokens::reference;
-use crate::{Content, Request, fit};
+use crate::{Content, Method, Request, Strategy, fit};
 
 /// A word that no other number gives, and that no pattern masks.
 fn word(number: usize) -> String {
@@ -156,13 +156,14 @@ proptest! {
         sample in 0..10usize,
         edits in prop::collection::vec((0..20_000usize, 0..200usize, "[\"\\\\{}\\[\\],:|#`<>@ \r\n\t\x1bé語-]{0,4}"), 0..6),
         budget in any_budget(),
+        strategy in prop::sample::select(vec![Strategy::Truncate, Strategy::Summarize, Strategy::Hybrid]),
         intent in "(highest |error |2001-03-04 |wh |語 ){0,3}",
     ) {
         let mut text = samples()[sample].1.clone();
         for (at, length, insertion) in edits {
             text.replace_range(text.floor_char_boundary(at)..text.floor_char_boundary(at + length), &insertion);
         }
-        if let crate::Fitted::Trimmed { view, .. } = fit(&Content::text(&text), &Request { budget, ..request(0, &intent) }) {
+        if let crate::Fitted::Trimmed { view, .. } = fit(&Content::text(&text), &Request { budget, method: Method { strategy, ..Method::default() }, ..request(0, &intent) }) {
             prop_assert!(view.tokens == reference(&view.text) && view.tokens <= budget.tokens());
         }
     }
@@ -218,7 +219,7 @@ fn a_log_shows_its_failure_and_summary_and_counts_its_repeats() {
             500,
             intent,
             &[
-                "more lines are like the last]",
+                "differ from the last only in numbers]",
                 "\nImportError: no module named yaml\n  at loader.py:12\n",
                 "3 passed, 1 failed",
             ],
@@ -245,6 +246,7 @@ fn a_table_keeps_its_header_and_whole_rows() {
         );
         assert_shows(&text, 170, "March 4th, 2001", &[&header, "\n2001-03-04"]);
         assert_shows(&text, 170, "highest rainfall", &[&header, &spelt("_99_")]);
+        assert_shows(&text, 200, "the wettest dry day", &[&header, &spelt("_99_")]);
         assert_shows(&text, 200, "the latest date", &[&header, "\n2005-12-12"]);
     }
 }
@@ -306,4 +308,53 @@ fn a_long_wrapped_paragraph_comes_apart_into_sentences() {
         let layout = read(&text);
         assert!((0..layout.unit_count()).all(|unit| layout.text(unit).trim().len() < 400));
     }
+}
+
+#[test]
+fn an_excerpt_stands_under_its_own_owner() {
+    // Each makes the part of one owner, from its name and its lines.
+    type Part = fn(&str, &str) -> String;
+    let forms: [(Part, &str); 8] = [
+        (|name, lines| format!("{name},amount,place\n{lines}\n"), "WORD,1,2\n"),
+        (|name, lines| format!("|{name}|amount|\n|---|---|\n{lines}\n"), "|WORD|1|\n"),
+        (
+            |name, lines| format!("- kind: Pod\n  metadata:\n    name: {name}\n  status:\n{lines}"),
+            "    WORD: ready\n",
+        ),
+        (|name, lines| format!("{name}: &base # note\n{lines}"), "  WORD: ready\n"),
+        (|name, lines| format!("class {name}(Base):\n# a note\n{lines}"), "    WORD = call(1)\n"),
+        (
+            |name, lines| {
+                format!(
+                    "\x1b[1mdiff --git a/{name} b/{name}\x1b[m\n\x1b[1m+++ b/{name}\x1b[m\n\x1b[36m@@ -1 +1 @@\x1b[m\n{lines}"
+                )
+            },
+            "\x1b[32m+WORD\x1b[m\n",
+        ),
+        (|name, lines| format!("src/{name}.rs\n{lines}"), "12:let WORD = 1;\n"),
+        (|name, lines| format!("./{name}:\n{lines}\n"), "WORD.txt\n"),
+    ];
+    for (part, line) in forms {
+        let lines =
+            |owner: usize| each(60, |n| line.replace("WORD", &word(100 * owner + n + 1000)));
+        let text = each(9, |owner| part(&word(owner), &lines(owner)));
+        let view = assert_shows(&text, 600, &word(1530), &[&word(1530)]);
+        let above = &view[..view.find(&word(1530)).unwrap()];
+        let is_owner = |found: &&str| found.len() == 2 && found.starts_with('w');
+        assert_eq!(above.split(|c: char| !c.is_alphabetic()).rfind(is_owner), Some("wf"), "{view}");
+    }
+}
+
+#[test]
+fn a_tables_header_is_found_below_a_padded_title_and_its_dates_are_read_alike() {
+    let rows = each(600, |n| format!("{:02}/{:02}/2024,{},x\n", 1 + n % 28, 1 + n % 11, word(n)));
+    let text = format!("Report,,\nday,who (a:b),note\n{rows}05/12/2024,last,x\n{rows}");
+    assert_shows(&text, 220, "latest day", &["day,who", "1201 rows in all", "05/12/2024"]);
+}
+
+#[test]
+fn a_value_that_only_some_records_repeat_is_not_said_of_all() {
+    let record = |n| if n % 2 == 0 { r#"{"role":"admin","role":"admin"}"# } else { r#"{"x":1}"# };
+    let text = each(400, |n| format!("{}\n", record(n)));
+    assert!(!assert_shows(&text, 200, "role", &["admin"]).contains("each holds"));
 }

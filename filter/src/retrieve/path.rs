@@ -84,9 +84,11 @@ pub fn select(
         |bytes| {
             let shown = prefix(&lines[start..], bytes);
             let next_offset = Some(start + shown.len()).filter(|&end| end < lines.len() || !is_all);
-            let text =
-                markers::page(selection, &format!("{} values match", found.len()), next_offset)
-                    + shown;
+            let text = markers::page(
+                selection,
+                &format!("values that match: {}", found.len()),
+                next_offset,
+            ) + shown;
             View { text, chunks: shown.lines().count(), next_offset, ..View::default() }
         },
     ))

@@ -27,6 +27,13 @@ impl Offer {
     /// One invalid entry would make a client reject the whole list, so such are left out.
     pub fn new(inventory: &Inventory, screening: &ScreeningSection) -> Self {
         let (mut tools, mut left_out) = (BTreeMap::new(), Vec::new());
+        let is_allowed = |text: &String| {
+            !screening.blocks(
+                Target::Descriptions,
+                "(instructions)",
+                Json::string(text.as_str()).as_str(),
+            )
+        };
         for tool in &inventory.tools {
             match Definition::parse(tool, inventory.mirrors_arguments) {
                 Ok(parsed)
@@ -43,7 +50,9 @@ impl Offer {
             prompts: keyed(&inventory.prompts, "name").collect(),
             resources: Resources::new(&inventory.resources, &inventory.templates),
             capabilities: inventory.capabilities.clone(),
-            instructions: inventory.instructions.clone(),
+            instructions: Some(inventory.instructions.clone())
+                .filter(is_allowed)
+                .unwrap_or_default(),
             left_out,
         }
     }

@@ -77,12 +77,15 @@ impl Filter {
                 engine,
                 model: model.as_deref(),
             },
-            retrieval: Retrieval::Unavailable,
+            retrieval: Retrieval::RunAgain,
             ..Request::new("none", budget)
         };
         let Fitted::Trimmed { view, .. } =
             tokio::task::block_in_place(|| scp_filter::fit(&Content::text(&text), &request))
         else {
+            if self.explain {
+                eprintln!("It fits in {} tokens, so all of it was kept.", budget.tokens());
+            }
             return Ok(print(&text).map(|()| ExitCode::SUCCESS)?);
         };
         print(&view.text)?;

@@ -143,24 +143,28 @@ impl ToolResult {
                 None => from_holder(block).map(Json::from),
             }
         };
-        let from_blocks = |blocks: Vec<Json>| {
-            blocks.into_iter().map(|block| from_block(&block).unwrap_or(block)).collect::<Vec<_>>()
-        };
-        self.set_blocks(from_blocks);
         let from_value = |value: &Json| fields.removed_from(value.as_str())?.parse::<Json>().ok();
-        let Some(structured) = self.members.get(STRUCTURED) else { return };
-        let mut structured = from_value(structured).unwrap_or_else(|| structured.clone());
-        // Servers wrap the same data in one member: as a value, as its text, or as its blocks.
-        if let Some(wrapper) = structured.object()
-            && let [(key @ ("result" | "content"), inner)] =
-                wrapper.members().collect::<Vec<_>>()[..]
-        {
-            let as_blocks = || inner.elements().map(|blocks| Json::array(from_blocks(blocks)));
-            let stripped = from_text(inner).or_else(|| from_value(inner)).or_else(as_blocks);
-            structured = stripped
-                .map_or(structured, |inner| Object::from_iter([(key.to_owned(), inner)]).into());
+        let from_items = |items: Vec<Json>| -> Vec<_> {
+            let from_item = |item: &Json| from_block(item).or_else(|| from_text(item));
+            items.into_iter().map(|item| from_item(&item).unwrap_or(item)).collect()
+        };
+        // Servers wrap the same data in a member: as a value, as its text, or as a list of either.
+        let from_any = |data: &Json| {
+            let data = from_text(data).or_else(|| from_value(data)).unwrap_or_else(|| data.clone());
+            data.elements().map_or(data.clone(), |items| Json::array(from_items(items)))
+        };
+        self.set_blocks(from_items);
+        for form in [STRUCTURED, EARLY_FORM] {
+            let Some(mut data) = self.members.get(form).map(from_any) else { continue };
+            for key in ["result", "content", "data"] {
+                if let Some((outer, inner)) =
+                    data.object().and_then(|outer| Some((outer.clone(), from_any(outer.get(key)?))))
+                {
+                    data = outer.with(key, inner).into();
+                }
+            }
+            self.members.set(form, data);
         }
-        self.members.set(STRUCTURED, structured);
     }
 
     pub(crate) fn into_blocks(mut self) -> Vec<Json> {

@@ -131,13 +131,16 @@ impl<'a> Records<'a> {
                 && !self.nodes[node].key.is_empty()
         };
         let candidates: Vec<_> = (0..self.nodes.len()).filter(is_candidate).collect();
-        let mut fields = HashMap::<u64, (usize, usize)>::default();
+        let mut fields = HashMap::<u64, (usize, usize, usize)>::default();
         for &node in &candidates {
-            let (first, alike) = fields.entry(self.roles[node].field).or_insert((node, 0));
-            *alike += usize::from(self.value(*first) == self.value(node));
+            let Role { field, record, .. } = self.roles[node];
+            let (first, alike, last) = fields.entry(field).or_insert((node, 0, 0));
+            // A record may have a key twice.
+            let is_new = std::mem::replace(last, record) != record;
+            *alike = if is_new && self.value(*first) == self.value(node) { *alike + 1 } else { 0 };
         }
         for node in candidates {
-            let ((first, alike), collection) =
+            let ((first, alike, _), collection) =
                 (fields[&self.roles[node].field], self.nodes[self.roles[node].record].parent);
             self.roles[node].shared =
                 (alike >= 3 && alike == self.nodes[collection].length).then_some(first);

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::{Node, Records, Shape};
-use crate::layout::extremes::{Column, Wish, value_of};
+use crate::layout::extremes::{Column, Notation, Wish};
 use crate::layout::trouble::{HINT, severity};
 use crate::rank::{Engine, Matches, scan};
 
@@ -104,12 +104,13 @@ impl Records<'_> {
     }
 
     fn columns(&self, query: &str) -> Vec<Column> {
+        let notation = Notation::of(self.source, false);
         let (mut places, mut columns) =
             (HashMap::<u64, usize>::default(), Vec::<Vec<(f64, usize)>>::new());
         for node in (0..self.nodes.len()).filter(|&node| {
             self.is_leaf(node) && self.roles[node].record > 0 && self.roles[node].shared.is_none()
         }) {
-            if let Some(value) = value_of(self.value(node), false) {
+            if let Some(value) = notation.value_of(self.value(node)) {
                 let place = *places.entry(self.roles[node].field).or_insert(columns.len());
                 columns.resize(columns.len().max(place + 1), Vec::new());
                 columns[place].push((value, node));

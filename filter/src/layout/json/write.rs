@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use super::{Records, Shape};
 use crate::json::length_of_value;
-use crate::layout::label;
 use crate::markers::gap;
 
 const MAX_KEY_BYTES: usize = 60;
@@ -43,13 +42,21 @@ impl Records<'_> {
                 }
             }
         }
-        view.push('\n');
-        view + self.source[whole.end..].trim_start()
+        let footer = self.source[whole.end..].trim_start();
+        if footer.is_empty() {
+            view.push('\n');
+        } else {
+            gap(&mut view, whole.end, "what follows wasn't read as JSON");
+        }
+        view + footer
     }
 
     fn write_collection(&self, view: &mut String, collection: usize, leaves: &[usize]) {
-        let (shared, own): (Vec<usize>, Vec<usize>) =
-            leaves.iter().partition(|&&leaf| self.roles[leaf].shared.is_some());
+        let shared: BTreeSet<_> =
+            leaves.iter().filter_map(|&leaf| self.roles[leaf].shared).collect();
+        let shared = Vec::from_iter(shared);
+        let own: Vec<_> =
+            leaves.iter().copied().filter(|&leaf| self.roles[leaf].shared.is_none()).collect();
         let (node, path) = (&self.nodes[collection], self.path(collection));
         gap(
             view,
@@ -112,8 +119,10 @@ impl Records<'_> {
             Shape::Text => ["", "", ""],
         };
         let child_of = |leaf: usize| {
-            std::iter::successors(Some(leaf), |&inner| Some(self.nodes[inner].parent))
-                .find(|&inner| self.nodes[inner].parent == node)
+            std::iter::successors(Some(leaf), |&inner| {
+                (inner > node).then(|| self.nodes[inner].parent)
+            })
+            .find(|&inner| self.nodes[inner].parent == node)
         };
         view.push_str(open);
         let (mut next, mut shown) = (0, 0);
@@ -162,7 +171,14 @@ impl Records<'_> {
             {
                 format!(".{key}")
             }
-            false => format!("[\"{}\"]", label(key, MAX_KEY_BYTES)),
+            false if key.len() <= 3 * MAX_KEY_BYTES => format!("[\"{key}\"]"),
+            false => {
+                let start = &key[..key.floor_char_boundary(MAX_KEY_BYTES)];
+                format!(
+                    "[\"{start}…{}\"]",
+                    &key[key.floor_char_boundary(key.len() - MAX_KEY_BYTES)..]
+                )
+            }
         }
     }
 }
