@@ -38,7 +38,9 @@ const RUNNER_UP_SHARE: f32 = 0.6;
 
 /// For a column that the query doesn't name, and what more the likeliest columns get.
 const UNNAMED_SHARE: f32 = 0.6;
-const LIKELIEST_BONUS: f32 = 0.7;
+const LIKELIEST_BONUS: f32 = 1.6;
+
+const AROUND_NUMBERS: [char; 6] = [' ', '"', '$', '€', '£', '%'];
 
 #[derive(Clone, Copy)]
 pub struct Wish {
@@ -100,6 +102,18 @@ impl Wish {
     }
 }
 
+/// Reads a whole number whose digits stand in groups of three, whatever parts them.
+pub fn in_thousands(cell: &str) -> Option<f64> {
+    let mut groups =
+        cell.trim_matches(AROUND_NUMBERS).split([',', '.', ' ', '\'', '\u{a0}', '\u{202f}']);
+    let first = groups.next().filter(|first| first.trim_start_matches('-').len() <= 3)?;
+    let sign = if first.starts_with('-') { -1.0 } else { 1.0 };
+    groups.try_fold(f64::from(first.parse::<i16>().ok()?), |sum, group| {
+        let digits = group.parse::<u16>().ok().filter(|_| group.len() == 3 && sum != 0.0)?;
+        Some(1000.0 * sum + sign * f64::from(digits))
+    })
+}
+
 /// How one text writes its numbers and dates.
 #[derive(Clone, Copy)]
 pub struct Notation {
@@ -119,7 +133,7 @@ impl Notation {
 
     /// Reads a number as people write it, or a date as a number that sorts like it.
     pub fn value_of(self, cell: &str) -> Option<f64> {
-        let cell = cell.trim_matches([' ', '"', '$', '€', '£', '%']);
+        let cell = cell.trim_matches(AROUND_NUMBERS);
         if cell.len() > 32
             || !cell.starts_with(|c: char| c.is_ascii_digit() || c == '-' || c == '.')
         {

@@ -1,6 +1,6 @@
 //! CSV, TSV and Markdown tables: whole rows, under their header.
 
-use super::extremes::{Column, Notation, Wish};
+use super::extremes::{Column, Notation, Wish, in_thousands};
 use super::lines::lines;
 use super::passages::{Manner, Passages, Unit};
 use super::{Kind, Layout};
@@ -42,8 +42,10 @@ fn width(text: &str, separator: u8) -> Option<usize> {
             && !cell.contains(['{', '='])
             && !(cell.contains(':') && (cell.contains(": ") || cell.contains(char::is_numeric)))
     };
-    // A spreadsheet pads its title with empty cells.
-    let is_title = header.iter().filter(|cell| !cell.trim().is_empty()).count() < 2;
+    // A spreadsheet pads its title, or the names of groups of columns, with empty cells.
+    let filled =
+        |row: &csv::StringRecord| row.iter().filter(|cell| !cell.trim().is_empty()).count();
+    let is_title = filled(header) < 2 || 2 * filled(header) <= filled(rows.first()?);
     let has_names = header.iter().filter(is_name).count() * 10 >= header.len() * 9;
     let fitting = rows.iter().filter(|row| row.len() == header.len()).count();
     // Numbered lines have two columns too, and so have lines that all end alike.
@@ -143,13 +145,24 @@ impl Table {
             .take(MAX_COLUMNS_COMPARED)
             .map(|affinity| Column { affinity, values: Vec::new() })
             .collect();
+        // "510,243" is a whole number only if its whole column can be read that way.
+        let mut grouped = vec![Some(Vec::new()); columns.len()];
         let (mut unit, notation) = (self.header, Notation::of(rows.source, self.separator == b';'));
         for record in records {
             let at = start + record.position().map_or(0, |position| position.byte() as usize) + 2;
             unit += rows.units[unit + 1..].iter().take_while(|row| row.start <= at).count();
-            for (column, cell) in columns.iter_mut().zip(&record) {
-                column.values.extend(notation.value_of(cell).map(|value| (value, unit)));
+            for ((column, grouped), cell) in columns.iter_mut().zip(&mut grouped).zip(&record) {
+                let value = notation.value_of(cell);
+                column.values.extend(value.map(|value| (value, unit)));
+                match grouped.as_mut().and_then(|values| Some((values, in_thousands(cell)?))) {
+                    Some((values, whole)) => values.push((whole, unit)),
+                    None if value.is_some() => *grouped = None,
+                    None => {}
+                }
             }
+        }
+        for (column, grouped) in columns.iter_mut().zip(grouped) {
+            grouped.into_iter().for_each(|values| column.values = values);
         }
         columns.retain(|column| 2 * column.values.len() > self.rows);
         columns

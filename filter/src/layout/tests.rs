@@ -358,3 +358,22 @@ fn a_value_that_only_some_records_repeat_is_not_said_of_all() {
     let text = each(400, |n| format!("{}\n", record(n)));
     assert!(!assert_shows(&text, 200, "role", &["admin"]).contains("each holds"));
 }
+
+#[test]
+fn the_highest_number_is_found_however_it_is_written() {
+    for [usual, middle, highest] in [
+        ["993", "6,678", "510,243"],
+        ["993", "6.678", "510.243"],
+        ["993", "6 678", "1 510 243"],
+        ["1,5", "510,243", "993"],
+    ] {
+        let size = |n| match n {
+            200 => highest,
+            300 => middle,
+            _ => usual,
+        };
+        let rows = each(600, |n| format!("{};{};a;b\n", word(n), size(n)));
+        let text = format!("Details;;Notes;\nname;size;x;y\n{rows}");
+        assert_shows(&text, 130, "highest size", &["name;size", &format!("wcaa;{highest};")]);
+    }
+}
