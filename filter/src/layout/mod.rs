@@ -51,6 +51,16 @@ pub enum Kind {
     Log,
 }
 
+impl Kind {
+    /// Returns some text of this kind as a view shows it.
+    pub(crate) fn shown(self, text: &str) -> Cow<'_, str> {
+        match self {
+            Self::Log | Self::Diff => without_colours(text),
+            _ => text.into(),
+        }
+    }
+}
+
 /// A text, cut into units that are numbered in source order.
 pub trait Layout {
     fn kind(&self) -> Kind;

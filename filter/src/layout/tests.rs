@@ -282,6 +282,8 @@ fn prose_stands_under_its_heading_and_yaml_under_its_keys() {
 fn a_hunk_comes_whole_under_its_commit_and_file() {
     let hunk = format!("@@ -1,9 +1,9 @@\n first\n{}+wfb\n last 51\n", " same line\n".repeat(20));
     assert_shows(&commits(), 300, "wfb", &["commit 25\n", "diff --git a/f51 b/f51\n", &hunk]);
+    let coloured = commits().replace("+wfb", "\x1b[32m+wfb\x1b[m");
+    assert_shows(&coloured, 100, "wfb", &["\n+wfb\n"]);
 }
 
 #[test]

@@ -136,7 +136,7 @@ impl Excerpt<'_> {
             if span.start > 0 {
                 markers::gap(&mut text, 0, "");
             }
-            text.push_str(&self.source[span.clone()]);
+            text.push_str(&self.layout.kind().shown(&self.source[span.clone()]));
             if span.end < self.source.len() {
                 markers::gap(&mut text, span.end, "");
             }

@@ -140,13 +140,6 @@ impl<'a> Passages<'a> {
         self.manner.kind == Kind::Log
     }
 
-    fn as_shown<'t>(&self, text: &'t str) -> Cow<'t, str> {
-        match self.manner.kind {
-            Kind::Log | Kind::Diff => log::without_colours(text),
-            _ => text.into(),
-        }
-    }
-
     /// Returns the unit that names the outermost item of a YAML list that holds this one.
     fn item_name(&self, unit: usize) -> Option<usize> {
         let is_item = |&unit: &usize| self.text(unit).trim_start().starts_with("- ");
@@ -207,7 +200,7 @@ impl Layout for Passages<'_> {
 
     fn text(&self, unit: usize) -> Cow<'_, str> {
         let text = &self.source[self.span(unit)];
-        self.as_shown(text)
+        self.manner.kind.shown(text)
     }
 
     fn gist(&self, unit: usize) -> Option<String> {

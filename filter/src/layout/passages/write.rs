@@ -25,7 +25,7 @@ impl Passages<'_> {
             }
             let text = &self.source
                 [if gap.len() > BRIDGED_BYTES { span.start } else { gap.start }..span.end];
-            view.push_str(&self.as_shown(text));
+            view.push_str(&self.manner.kind.shown(text));
             (shown_to, last) = (span.end, unit);
         }
         view
