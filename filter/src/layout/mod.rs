@@ -94,8 +94,8 @@ pub trait Layout {
     /// Writes the picked units, with a marker at each gap.
     fn write(&self, picks: &BTreeSet<usize>) -> String;
 
-    /// Returns names for what isn't picked, the most telling first.
-    fn topics(&self, picks: &BTreeSet<usize>) -> Vec<String>;
+    /// Returns names for what isn't picked, the most telling first, given the units' `priors`.
+    fn topics(&self, picks: &BTreeSet<usize>, priors: &[f32]) -> Vec<String>;
 }
 
 /// What is misjudged or malformed is read line by line.

@@ -89,7 +89,7 @@ impl Excerpt<'_> {
         }
         let mut text = self.write(&picks, remark);
         if has_digest && !picks.is_empty() {
-            text = with_digest(text, layout.topics(&picks), budget, &mut counter);
+            text = with_digest(text, layout.topics(&picks, &ranking.priors), budget, &mut counter);
         }
         let mut unranked = picks.clone();
         let mut chosen: Vec<_> = ranking

@@ -47,6 +47,8 @@ pub struct Ranking {
     /// Best first.
     pub units: Vec<(usize, Reasons)>,
     pub missed_intent: bool,
+    /// Each unit's, in source order.
+    pub priors: Vec<f32>,
 }
 
 pub fn rank(
@@ -60,6 +62,7 @@ pub fn rank(
         return Ranking {
             units: (0..count.min(MAX_RANKED)).map(|unit| (unit, Reasons::default())).collect(),
             missed_intent: false,
+            priors: vec![0.0; count],
         };
     }
     let model = method.model.filter(|_| method.engine == Engine::Embedding);
@@ -119,6 +122,7 @@ pub fn rank(
     Ranking {
         units: best_first(layout, &scores).into_iter().map(|unit| (unit, reasons(unit))).collect(),
         missed_intent,
+        priors,
     }
 }
 

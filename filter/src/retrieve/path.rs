@@ -61,9 +61,9 @@ pub fn select(
     // Written only as far as this page can reach.
     let (mut lines, mut opened) = (String::new(), Opened::default());
     let reach = selection.offset.saturating_add(selection.budget.bytes());
-    let mut ends = Vec::new();
+    let mut on_page = 0;
     for location in found.locations() {
-        if lines.len() > reach || ends.len() >= selection.most() {
+        if lines.len() > reach || on_page >= selection.most() {
             break;
         }
         let value = location
@@ -71,7 +71,7 @@ pub fn select(
             .try_fold(&*source, |outer, step| opened.child(outer, step))
             .unwrap_or_default();
         lines.extend([&location.to_string(), ": ", &minified(value), "\n"]);
-        ends.extend(Some(lines.len()).filter(|&end| end > selection.offset));
+        on_page += usize::from(lines.len() > selection.offset);
     }
     let start = lines.floor_char_boundary(selection.offset);
     if selection.offset > lines.len() {

@@ -49,11 +49,8 @@ impl Call {
     }
 
     async fn call_own_hub(&self) -> anyhow::Result<ToolResult> {
-        // Whoever can read the config holds its tokens already, and no port is opened.
-        let mut config = self.sources.config()?;
-        config.hub.auth = Default::default();
         let stop = stop_signal()?;
-        let hub = self.sources.builder(config)?.auth(Auth::None).build().await?;
+        let hub = self.sources.private_hub(Auth::None).await?;
         let client = Client::Own(hub.clone());
         let result = tokio::select! {
             result = self.call(&client) => result,

@@ -18,7 +18,7 @@ use clap::{Args, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
 
-use crate::{Config, Files, Hub, HubBuilder};
+use crate::{Auth, Config, Files, Hub, HubBuilder};
 
 const DEFAULT_CONFIG: &str = "scp.toml";
 
@@ -78,6 +78,13 @@ impl Sources {
         let files = Files::open(folder)
             .with_context(|| format!("can't serve --files {}", folder.display()))?;
         Ok(builder.backend("files", files))
+    }
+
+    /// Starts a hub that opens no port. Whoever can read the config holds its tokens already.
+    async fn private_hub(&self, auth: Auth) -> anyhow::Result<Hub> {
+        let mut config = self.config()?;
+        config.hub.auth = Default::default();
+        Ok(self.builder(config)?.auth(auth).build().await?)
     }
 }
 

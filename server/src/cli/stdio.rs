@@ -33,10 +33,7 @@ impl Stdio {
     }
 
     async fn serve(&self, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
-        // Whoever can read the config holds its tokens already, and no port is opened.
-        let mut config = self.sources.config()?;
-        config.hub.auth = Default::default();
-        let hub = self.sources.builder(config)?.auth(Auth::Stdio).build().await?;
+        let hub = self.sources.private_hub(Auth::Stdio).await?;
         let outcome = tokio::select! {
             outcome = hub.serve_stdio() => outcome,
             () = stop => Ok(()),

@@ -244,7 +244,7 @@ impl Layout for Records<'_> {
         self.write_view(picks)
     }
 
-    fn topics(&self, picks: &BTreeSet<usize>) -> Vec<String> {
+    fn topics(&self, picks: &BTreeSet<usize>, _: &[f32]) -> Vec<String> {
         let shown: BTreeSet<_> = picks.iter().map(|&leaf| self.roles[leaf].field).collect();
         let first = picks.iter().map(|&leaf| self.roles[leaf].outermost).find(|&record| record > 0);
         let fields = [1].into_iter().chain(first).flat_map(|node| self.children(node).take(200));

@@ -245,7 +245,7 @@ impl Layout for Passages<'_> {
         self.write_view(picks)
     }
 
-    fn topics(&self, picks: &BTreeSet<usize>) -> Vec<String> {
-        self.names_left_out(picks)
+    fn topics(&self, picks: &BTreeSet<usize>, priors: &[f32]) -> Vec<String> {
+        self.names_left_out(picks, priors)
     }
 }

@@ -78,19 +78,16 @@ impl Passages<'_> {
         }
     }
 
-    pub(super) fn names_left_out(&self, picks: &BTreeSet<usize>) -> Vec<String> {
-        let priors = if self.is_log() {
-            log::priors(self)
-        } else {
-            self.units.iter().map(|unit| unit.prior).collect()
-        };
+    pub(super) fn names_left_out(&self, picks: &BTreeSet<usize>, priors: &[f32]) -> Vec<String> {
+        // A heading counts by its level, wherever it stands.
+        let worth = |unit: usize| if self.is_log() { priors[unit] } else { self.units[unit].prior };
         let is_topic = |unit: &usize| {
-            priors[*unit] >= 0.3
+            worth(*unit) >= 0.3
                 && (self.is_log() || self.units[*unit].is_heading)
                 && !picks.contains(unit)
         };
         let mut units: Vec<_> = (0..self.units.len()).filter(is_topic).collect();
-        units.sort_by(|&a, &b| priors[b].total_cmp(&priors[a]));
+        units.sort_by(|&a, &b| worth(b).total_cmp(&worth(a)));
         let name = |unit| {
             let text = self.text(unit);
             let line =

@@ -54,13 +54,17 @@ pub fn check_room<'a>(
     ids: impl Iterator<Item = &'a String>,
     budget: Option<Budget>,
 ) -> Result<(), String> {
-    let needed: usize = ids.map(|id| HEADING_TOKENS + id.len()).sum();
+    let needed = room_for_headings(ids);
     match budget.map(Budget::tokens).filter(|&tokens| tokens < needed) {
         Some(tokens) => Err(format!(
             "No call was run: this batch needs a budget of {needed} tokens, and has {tokens}. Send fewer calls, or raise max_tokens."
         )),
         None => Ok(()),
     }
+}
+
+fn room_for_headings<'a>(ids: impl Iterator<Item = &'a String>) -> usize {
+    ids.map(|id| HEADING_TOKENS + id.len()).sum()
 }
 
 pub fn even_share(budget: Budget, calls: usize) -> Budget {
@@ -113,8 +117,7 @@ fn within(mut items: Vec<Item>, total: usize, fitter: &Fitter) -> (ToolResult, u
     let mut share = fair_share(sizes.iter().copied(), total.saturating_sub(headings));
     if share < Budget::MIN.tokens() && sizes.iter().any(|&size| size > share) {
         // No view fits, so the headings must have room for the ids to fetch the results by.
-        let room =
-            total.saturating_sub(items.iter().map(|item| HEADING_TOKENS + item.id.len()).sum());
+        let room = total.saturating_sub(room_for_headings(items.iter().map(|item| &item.id)));
         share = fair_share(sizes.iter().copied(), room).min(Budget::MIN.tokens() - 1);
     }
 
